@@ -5,7 +5,7 @@ from collections import deque
 
 import torch
 
-from meshwright.optim.copies import Lanes
+from meshwright.optim._state.staging import Lanes
 
 LANE_NAMES = ("compute", "fetch", "write_back")
 

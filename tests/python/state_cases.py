@@ -3,7 +3,7 @@
 import torch
 
 from meshwright.optim import Muon
-from meshwright.optim.shards import is_dtensor, local_part
+from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 
 MATRICES = [(16, 24), (16, 24), (24, 8), (3, 16), (2, 8, 8)]
 OTHERS = [(11, 8), (7,)]

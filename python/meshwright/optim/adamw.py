@@ -7,8 +7,8 @@ import torch
 from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
-from meshwright.optim.groups import Group, Settings, adamw_settings
-from meshwright.optim.stepping import BatchedOptimizer
+from meshwright.optim._step.batched_optimizer import BatchedOptimizer
+from meshwright.optim._step.settings import Group, Settings, adamw_settings
 
 BETAS = (0.9, 0.999)
 EPS = 1e-8

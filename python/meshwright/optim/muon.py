@@ -8,10 +8,10 @@ import torch
 from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
+from meshwright.optim._step.batched_optimizer import BatchedOptimizer
+from meshwright.optim._step.param_routing import route_parameters
+from meshwright.optim._step.settings import Group, Settings, adamw_settings, muon_settings
 from meshwright.optim.adamw import BETAS, EPS
-from meshwright.optim.groups import Group, Settings, adamw_settings, muon_settings
-from meshwright.optim.routing import route_parameters
-from meshwright.optim.stepping import BatchedOptimizer
 
 
 class Muon(BatchedOptimizer):

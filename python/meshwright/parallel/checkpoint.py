@@ -18,7 +18,7 @@ from torch.distributed.checkpoint.state_dict_saver import save as save_weights
 from meshwright import _running
 from meshwright.hooks import PowerSGDState
 from meshwright.optim import AdamW, Muon
-from meshwright.optim.peers import Peers
+from meshwright.optim._checkpoint.peers import Peers
 
 
 class Contents(NamedTuple):

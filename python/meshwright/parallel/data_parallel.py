@@ -8,7 +8,7 @@ from torch.distributed import ProcessGroup
 from torch.nn.parallel import DistributedDataParallel
 
 from meshwright import hooks
-from meshwright.optim.shards import local_part
+from meshwright.optim._sharding.local_tensors import local_part
 from meshwright.parallel.plans import AnyPlan
 from meshwright.parallel.stage import Stage
 from meshwright.parallel.tensor_parallel import placed_like

@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
-from meshwright.optim.shards import local_part
+from meshwright.optim._sharding.local_tensors import local_part
 from meshwright.parallel.data_parallel import LocalStage
 from meshwright.parallel.stage import Stage
 from meshwright.parallel.tensor_parallel import placed_like

@@ -16,7 +16,7 @@ from torch.distributed.tensor.parallel import (
     parallelize_module,
 )
 
-from meshwright.optim.shards import local_part
+from meshwright.optim._sharding.local_tensors import local_part
 from meshwright.parallel.stage import Stage
 
 

@@ -6,8 +6,9 @@ import statistics
 import pytest
 import torch
 
-from meshwright.optim import Muon, newton_schulz
-from meshwright.optim.groups import muon_settings
+from meshwright.optim import Muon
+from meshwright.optim._backends import newton_schulz
+from meshwright.optim._step.settings import muon_settings
 from muon_support import (
     ROUNDING,
     each_backend,

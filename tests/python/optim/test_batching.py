@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from meshwright import _running
-from meshwright.optim import Muon, consensus, native
+from meshwright.optim import Muon
+from meshwright.optim._backends import native
+from meshwright.optim._step import finite_vote
 from muon_support import (
     BF16_ROUNDING,
     Recorder,
@@ -93,7 +95,7 @@ def test_a_step_reads_one_value_from_the_device():
 
 def test_nothing_but_that_value_leaves_a_device(monkeypatch):
     """The meta device takes an accelerator's branches, and has no values to give."""
-    monkeypatch.setattr(consensus, "all_finite", lambda flags, *_: all(f.is_meta for f in flags))
+    monkeypatch.setattr(finite_vote, "all_finite", lambda flags, *_: all(f.is_meta for f in flags))
     shapes = [(130, 300), (300, 130), (3, 8, 4), (4, 2, 3, 3), (7,)]
     params = [parameter(torch.empty(s, dtype=torch.bfloat16, device="meta")) for s in shapes]
     groups = [{"params": params[:-1]}, {"params": params[-1:], "use_muon": False}]

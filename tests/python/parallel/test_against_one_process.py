@@ -5,7 +5,7 @@ import torch
 import torch.distributed as dist
 
 from given_gradients import relative_error
-from meshwright.optim import newton_schulz
+from meshwright.optim._backends import newton_schulz
 from meshwright.parallel import apply_plan
 from planned_models import (
     loss_in_one_process,

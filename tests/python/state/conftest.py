@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from late_lanes import LateDevice
-from meshwright.optim import copies
+from meshwright.optim._state import staging
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,7 @@ def any_swap(request, tmp_path):
 def late_device(monkeypatch):
     """Makes swapped optimizers stage their state as on an accelerator whose copies are late."""
     device = LateDevice(prompt=["compute"])
-    monkeypatch.setattr(copies, "lanes_of", lambda _: device.lanes)
+    monkeypatch.setattr(staging, "lanes_of", lambda _: device.lanes)
     return device
 
 

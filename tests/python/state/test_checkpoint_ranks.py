@@ -12,9 +12,9 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.placement_types import _StridedShard
 
 from meshwright import _running
-from meshwright.optim import checkpoint
-from meshwright.optim.shards import local_part
-from meshwright.optim.state import STEP
+from meshwright.optim._checkpoint import files
+from meshwright.optim._sharding.local_tensors import local_part
+from meshwright.optim._state.spec import STEP
 from rank_pool import RankFailure
 from state_cases import (
     assert_same,
@@ -150,7 +150,7 @@ def die_in_save(path, victim, moment):
         os.kill(os.getpid(), signal.SIGKILL)
 
     if dist.get_rank() == victim and moment == "writing":
-        checkpoint.to_dlpack = die
+        files.to_dlpack = die
     elif dist.get_rank() == victim:
         _running.commit_folder_save = die
     save_steps(path, 1, 2)
@@ -178,9 +178,9 @@ def save_with_one_full_disk(path):
 
 
 def test_one_full_disk_fails_the_save_on_all_ranks_and_leaves_the_first(ranks, tmp_path):
-    first, files = ranks.run(2, save_steps, tmp_path, 1), set(os.listdir(tmp_path))
+    first, names = ranks.run(2, save_steps, tmp_path, 1), set(os.listdir(tmp_path))
     ranks.run(2, save_with_one_full_disk, tmp_path)
-    assert set(os.listdir(tmp_path)) == files
+    assert set(os.listdir(tmp_path)) == names
     ranks.run(2, load_and_compare, tmp_path, first)
 
 

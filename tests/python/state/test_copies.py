@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from late_lanes import LANE_NAMES, LateDevice
-from meshwright.optim.copies import stage
+from meshwright.optim._state.staging import stage
 
 # Every choice of the lanes that run ahead while the others lag.
 PACES = [names for count in range(4) for names in itertools.combinations(LANE_NAMES, count)]

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from meshwright.optim.state import MASTER, STEP
+from meshwright.optim._state.spec import MASTER, STEP
 from state_cases import (
     assert_same,
     copy_unmastered_weights,

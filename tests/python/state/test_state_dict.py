@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from meshwright.optim import AdamW, Muon
-from meshwright.optim.state import MASTER, STEP
+from meshwright.optim._state.spec import MASTER, STEP
 from state_cases import assert_same, make_optimizer, make_params, params_of, snapshot, train
 
 TWINS = {"muon": (Muon, torch.optim.Muon), "adamw": (AdamW, torch.optim.AdamW)}

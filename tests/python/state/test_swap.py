@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from meshwright.optim import AdamW, Muon
-from meshwright.optim.state import MASTER
+from meshwright.optim._state.spec import MASTER
 from state_cases import assert_same, make_optimizer, make_params, params_of, snapshot, train
 
 

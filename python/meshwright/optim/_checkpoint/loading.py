@@ -6,12 +6,12 @@ from typing import Protocol, TypeVar
 import torch
 from torch.distributed import ProcessGroup
 
-from meshwright.optim.holder import StateHolder, start
-from meshwright.optim.masters import share_weights
-from meshwright.optim.options import Group
-from meshwright.optim.peers import Peers
-from meshwright.optim.shards import local_part
-from meshwright.optim.state import MASTER, Slot, State
+from meshwright.optim._checkpoint.group_options import Group
+from meshwright.optim._checkpoint.peers import Peers
+from meshwright.optim._sharding.local_tensors import local_part
+from meshwright.optim._state.holder import StateHolder, start
+from meshwright.optim._state.masters import share_weights
+from meshwright.optim._state.spec import MASTER, Slot, State
 
 OTHER_MODEL = "build the model and the optimizer as they were when it was saved"
 

@@ -4,8 +4,8 @@ import dataclasses
 
 import torch
 
-from meshwright.optim.placement import own_coordinate, shard_at
-from meshwright.optim.shards import is_dtensor, local_part
+from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
+from meshwright.optim._sharding.shard_indices import own_coordinate, shard_at
 
 
 def local_runs(param: torch.Tensor) -> list[list[tuple[int, int]]]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from meshwright.optim.shards import is_dtensor
+from meshwright.optim._sharding.local_tensors import is_dtensor
 
 Result = TypeVar("Result")
 

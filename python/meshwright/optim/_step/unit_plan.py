@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import torch
 
 from meshwright import _running
-from meshwright.optim import native
-from meshwright.optim.backend import Backend, MuonPart, Part
-from meshwright.optim.exchange import Exchange
-from meshwright.optim.groups import Group, MuonSettings, Settings, lr_ratios
-from meshwright.optim.hybrid import HybridBackend
-from meshwright.optim.newton_schulz import batch_elements
-from meshwright.optim.placement import holds_whole_experts, local_gradient, require_known_layout
-from meshwright.optim.shards import is_dtensor, local_part
-from meshwright.optim.tensor import TensorBackend
+from meshwright.optim._backends import native
+from meshwright.optim._backends.hybrid import HybridBackend
+from meshwright.optim._backends.interface import Backend, MuonPart, Part
+from meshwright.optim._backends.newton_schulz import batch_elements
+from meshwright.optim._backends.tensor import TensorBackend
+from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
+from meshwright.optim._sharding.matrix_exchange import Exchange
+from meshwright.optim._sharding.shard_indices import (
+    holds_whole_experts,
+    local_gradient,
+    require_known_layout,
+)
+from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios
 
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh

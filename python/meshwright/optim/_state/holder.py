@@ -8,9 +8,9 @@ from itertools import islice
 
 import torch
 
-from meshwright.optim.shards import local_part
-from meshwright.optim.state import MASTER, STEP, Chunk, Keeps, State, StateSpec
-from meshwright.optim.swap import Blank, Mirrored, Swap, SwapTarget, check_swap_options
+from meshwright.optim._sharding.local_tensors import local_part
+from meshwright.optim._state.spec import MASTER, STEP, Chunk, Keeps, State, StateSpec
+from meshwright.optim._state.swap import Blank, Mirrored, Swap, SwapTarget, check_swap_options
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
 
-from meshwright.optim.shards import local_part
+from meshwright.optim._sharding.local_tensors import local_part
 
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh

@@ -7,8 +7,8 @@ from typing import Any, Final, Generic, Protocol, TypeVar
 import torch
 
 from meshwright._running import AdamWOptions, MuonOptions
-from meshwright.optim.groups import MuonSettings
-from meshwright.optim.state import MASTER, STEP, State
+from meshwright.optim._state.spec import MASTER, STEP, State
+from meshwright.optim._step.settings import MuonSettings
 
 MOMENTUM: Final = "momentum_buffer"
 EXP_AVG: Final = "exp_avg"

@@ -10,14 +10,14 @@ import torch
 from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
-from meshwright.optim import consensus
-from meshwright.optim.backend import EXP_AVG, EXP_AVG_SQ, MOMENTUM, Backend, Part
-from meshwright.optim.base import StatefulOptimizer
-from meshwright.optim.groups import Group, MuonSettings, Settings, lr_ratios
-from meshwright.optim.replicas import Cost, Replicas
-from meshwright.optim.schedule import PlannedUnit, Schedule, flops
-from meshwright.optim.stages import step_in_stages
-from meshwright.optim.state import Keeps, StateSpec
+from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MOMENTUM, Backend, Part
+from meshwright.optim._backends.muon_phases import step_in_stages
+from meshwright.optim._base import StatefulOptimizer
+from meshwright.optim._sharding.replica_owners import Cost, Replicas
+from meshwright.optim._state.spec import Keeps, StateSpec
+from meshwright.optim._step import finite_vote
+from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios
+from meshwright.optim._step.unit_plan import PlannedUnit, Schedule, flops
 
 
 class _Work(NamedTuple):
@@ -171,7 +171,7 @@ class BatchedOptimizer(StatefulOptimizer):
         groups = [group for mesh in meshes for group in mesh.get_all_groups()]
         if self._process_group is not None:
             groups.append(self._process_group)
-        return consensus.all_finite(flags, params, list(dict.fromkeys(groups)))
+        return finite_vote.all_finite(flags, params, list(dict.fromkeys(groups)))
 
     def close(self) -> None:
         """Lets go of the state, its swap files and all scratch memory."""

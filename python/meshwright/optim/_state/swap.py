@@ -9,8 +9,8 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from meshwright import _running
-from meshwright.optim import copies
-from meshwright.optim.state import Chunk, State
+from meshwright.optim._state import staging
+from meshwright.optim._state.spec import Chunk, State
 
 SwapTarget = str | os.PathLike[str] | None
 # Far more chunks than any model has parameters, and within a C++ int.
@@ -114,15 +114,15 @@ class Swap:
 
     def _stagers(
         self, units: Sequence[Sequence[Mirrored]], cuts: Sequence[range]
-    ) -> Iterator[Generator[copies.Staged, None, None]]:
+    ) -> Iterator[Generator[staging.Staged, None, None]]:
         for device in dict.fromkeys(entry.device for unit in units for entry in unit):
-            if lanes := copies.lanes_of(device):
+            if lanes := staging.lanes_of(device):
                 entries = [[e for i in cut for e in units[i] if e.device == device] for cut in cuts]
                 chunks = [
                     [t for entry in chunk for t in entry.mirrors.values()] for chunk in entries
                 ]
-                yield copies.stage(chunks, lanes, self._evict)
+                yield staging.stage(chunks, lanes, self._evict)
 
 
-def _with_staged(state: State, staged: copies.Staged) -> State:
+def _with_staged(state: State, staged: staging.Staged) -> State:
     return {key: staged.get(id(tensor), tensor) for key, tensor in state.items()}

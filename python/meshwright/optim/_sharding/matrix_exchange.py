@@ -9,8 +9,8 @@ import torch
 import torch.distributed as dist
 
 from meshwright import _running
-from meshwright.optim.backend import travel_dtype
-from meshwright.optim.placement import Coordinate, Shard, own_coordinate, shard_at
+from meshwright.optim._backends.interface import travel_dtype
+from meshwright.optim._sharding.shard_indices import Coordinate, Shard, own_coordinate, shard_at
 
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh

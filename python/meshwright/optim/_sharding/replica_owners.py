@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 
 from meshwright import _running
-from meshwright.optim.shards import is_dtensor, local_part
+from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 
 # Large enough that a message's latency is lost in its transfer.
 _BUCKET_BYTES = 32 << 20

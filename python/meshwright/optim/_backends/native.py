@@ -7,8 +7,16 @@ import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from meshwright import _running
-from meshwright.optim.backend import EXP_AVG, EXP_AVG_SQ, MOMENTUM, AdamWPart, MuonPart, Part, Unit
-from meshwright.optim.groups import MuonSettings
+from meshwright.optim._backends.interface import (
+    EXP_AVG,
+    EXP_AVG_SQ,
+    MOMENTUM,
+    AdamWPart,
+    MuonPart,
+    Part,
+    Unit,
+)
+from meshwright.optim._step.settings import MuonSettings
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 # A recent PyTorch lets C++ read a tensor's description without a capsule.

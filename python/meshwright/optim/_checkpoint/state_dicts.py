@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from meshwright.optim.loading import require_group_sizes, require_names, require_shape
-from meshwright.optim.options import Group, merge_options, without_callbacks
-from meshwright.optim.pieces import cut_like, place_like
-from meshwright.optim.shards import is_dtensor, local_part
-from meshwright.optim.state import MASTER, STEP, Keeps, Slot, State
+from meshwright.optim._checkpoint.group_options import Group, merge_options, without_callbacks
+from meshwright.optim._checkpoint.loading import require_group_sizes, require_names, require_shape
+from meshwright.optim._checkpoint.saved_pieces import cut_like, place_like
+from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
+from meshwright.optim._state.spec import MASTER, STEP, Keeps, Slot, State
 
 ORIGIN = "the state_dict"
 ONE_RANKS_PART = (

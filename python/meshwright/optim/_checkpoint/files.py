@@ -9,13 +9,13 @@ from torch.distributed import ProcessGroup
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from meshwright import _running
-from meshwright.optim.description import Description
-from meshwright.optim.holder import StateHolder
-from meshwright.optim.masters import refresh_master
-from meshwright.optim.options import Group, dtype_name, merge_options
-from meshwright.optim.peers import Peers
-from meshwright.optim.pieces import is_first_replica, local_runs
-from meshwright.optim.state import MASTER, STEP, Keeps, Slot, State
+from meshwright.optim._checkpoint.description import Description
+from meshwright.optim._checkpoint.group_options import Group, dtype_name, merge_options
+from meshwright.optim._checkpoint.peers import Peers
+from meshwright.optim._checkpoint.saved_pieces import is_first_replica, local_runs
+from meshwright.optim._state.holder import StateHolder
+from meshwright.optim._state.masters import refresh_master
+from meshwright.optim._state.spec import MASTER, STEP, Keeps, Slot, State
 
 
 class Committee:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from meshwright.optim.groups import Group
+from meshwright.optim._step.settings import Group
 
 _HEAD_NAMES = re.compile(r"(\w+_)?head|output(_layer)?|classifier|score|unembed\w*|embed_out")
 # Bare parameters that have two dimensions or more, but are not linear maps.

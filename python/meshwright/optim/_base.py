@@ -11,13 +11,13 @@ from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
 from meshwright import _running
-from meshwright.optim import checkpoint, loading, state_dicts
-from meshwright.optim.description import Description
-from meshwright.optim.holder import StateHolder
-from meshwright.optim.masters import refresh_master
-from meshwright.optim.peers import Peers
-from meshwright.optim.state import Chunk, Keeps, Slot, StateSpec
-from meshwright.optim.swap import SwapTarget
+from meshwright.optim._checkpoint import files, loading, state_dicts
+from meshwright.optim._checkpoint.description import Description
+from meshwright.optim._checkpoint.peers import Peers
+from meshwright.optim._state.holder import StateHolder
+from meshwright.optim._state.masters import refresh_master
+from meshwright.optim._state.spec import Chunk, Keeps, Slot, StateSpec
+from meshwright.optim._state.swap import SwapTarget
 
 
 class StatefulOptimizer(torch.optim.Optimizer):
@@ -100,7 +100,7 @@ class StatefulOptimizer(torch.optim.Optimizer):
         """
         path = Path(path)
         slots, states, sharing = self._slots(), self._holder.states, self._peers()
-        committee = checkpoint.Committee(sharing, process_group)
+        committee = files.Committee(sharing, process_group)
         committee.peers.agree(self._create_state)
         # Only its owner can tell whether a frozen parameter has state.
         frozen = [s.number for s in slots if not s.param.requires_grad and states.get(s.param)]
@@ -109,10 +109,10 @@ class StatefulOptimizer(torch.optim.Optimizer):
         description = Description.of(slots, with_state, self.param_groups, self.skipped_steps)
 
         def write(file: Path) -> str:
-            return checkpoint.write_file(file, description, slots, self._holder)
+            return files.write_file(file, description, slots, self._holder)
 
         if committee.peers.groups or _running.is_checkpoint_folder(path):
-            checkpoint.write_folder(path, committee, write)
+            files.write_folder(path, committee, write)
         else:
             write(path)
 
@@ -125,9 +125,9 @@ class StatefulOptimizer(torch.optim.Optimizer):
         `process_group` is as for the save.
         """
         slots = self._slots()
-        committee = checkpoint.Committee(self._peers(), process_group)
+        committee = files.Committee(self._peers(), process_group)
         source = self._load(
-            lambda: checkpoint.FileSource(Path(path), committee, slots, self.param_groups),
+            lambda: files.FileSource(Path(path), committee, slots, self.param_groups),
             committee.peers,
         )
         self.skipped_steps = source.description.skipped_steps

@@ -7,9 +7,20 @@ from typing import Any
 
 import torch
 
-from meshwright.optim.loading import OTHER_MODEL, require_group_sizes, require_names, require_shape
-from meshwright.optim.options import Group, decode_options, dtype_name, dtype_named, encode_options
-from meshwright.optim.state import MASTER, Slot
+from meshwright.optim._checkpoint.group_options import (
+    Group,
+    decode_options,
+    dtype_name,
+    dtype_named,
+    encode_options,
+)
+from meshwright.optim._checkpoint.loading import (
+    OTHER_MODEL,
+    require_group_sizes,
+    require_names,
+    require_shape,
+)
+from meshwright.optim._state.spec import MASTER, Slot
 
 # What DDP, torch.compile and activation checkpointing add to the name of a parameter.
 WRAPPERS = ("module", "_orig_mod", "_checkpoint_wrapped_module")

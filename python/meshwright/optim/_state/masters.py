@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 import torch
 import torch.distributed as dist
 
-from meshwright.optim.shards import local_part
-from meshwright.optim.state import MASTER, Keeps, Slot, State
+from meshwright.optim._sharding.local_tensors import local_part
+from meshwright.optim._state.spec import MASTER, Keeps, Slot, State
 
 
 def refresh_master(param: torch.Tensor, state: State) -> None:

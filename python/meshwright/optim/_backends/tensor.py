@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from meshwright import _running
-from meshwright.optim import newton_schulz
-from meshwright.optim.backend import (
+from meshwright.optim._backends import newton_schulz
+from meshwright.optim._backends.interface import (
     EXP_AVG,
     EXP_AVG_SQ,
     MOMENTUM,
@@ -19,8 +19,8 @@ from meshwright.optim.backend import (
     Unit,
     travel_dtype,
 )
-from meshwright.optim.groups import MuonSettings
-from meshwright.optim.stages import step_in_stages
+from meshwright.optim._backends.muon_phases import step_in_stages
+from meshwright.optim._step.settings import MuonSettings
 
 
 class TensorBackend:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 
 from meshwright import _running
-from meshwright.optim import newton_schulz
-from meshwright.optim.backend import Unit
-from meshwright.optim.groups import MuonSettings
-from meshwright.optim.native import NativeBackend
-from meshwright.optim.stages import step_in_stages
+from meshwright.optim._backends import newton_schulz
+from meshwright.optim._backends.interface import Unit
+from meshwright.optim._backends.muon_phases import step_in_stages
+from meshwright.optim._backends.native import NativeBackend
+from meshwright.optim._step.settings import MuonSettings
 
 # Up to this size our kernels finish in less time than PyTorch takes to start its 15 products.
 _SMALL_ELEMENTS = 1 << 13

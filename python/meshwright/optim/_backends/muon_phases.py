@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from meshwright.optim.backend import Backend, MuonPart
-from meshwright.optim.groups import MuonSettings, OrthoFn
+from meshwright.optim._backends.interface import Backend, MuonPart
+from meshwright.optim._step.settings import MuonSettings, OrthoFn
 
 if TYPE_CHECKING:
-    from meshwright.optim.exchange import Exchange
+    from meshwright.optim._sharding.matrix_exchange import Exchange
 
 _IMPURE = (
     "split_concat_func made different calls of ortho_fn when run again on the same matrix; "

@@ -1,0 +1,1 @@
+"""The arithmetic of a step, once for each kind of kernel."""

@@ -1,0 +1,1 @@
+"""Saves and loads, of files and of state_dicts."""

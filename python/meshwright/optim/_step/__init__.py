@@ -1,0 +1,1 @@
+"""What a step does, and in which order: settings, units and the vote on finite gradients."""
