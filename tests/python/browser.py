@@ -1,11 +1,15 @@
 """Drives headless Chromium over its DevTools pipe, so that no socket and no driver is needed."""
 
+import io
 import itertools
 import json
 import os
 import select
 import shutil
 import subprocess
+
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
 
 PATIENCE_SECONDS = 120
 FLAGS = [
@@ -23,6 +27,29 @@ FLAGS = [
 
 def find_chromium():
     return next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+
+
+def font_of_boxes(ems):
+    """A TrueType font in which every character is a box, and `ems` wide."""
+    advance = round(1000 * ems)
+    pen = TTGlyphPen(None)
+    pen.moveTo((50, 0))
+    for corner in ((50, 700), (advance - 50, 700), (advance - 50, 0)):
+        pen.lineTo(corner)
+    pen.closePath()
+    glyphs = dict.fromkeys([".notdef", "box"], pen.glyph())
+    font = FontBuilder(unitsPerEm=1000)
+    font.setupGlyphOrder(list(glyphs))
+    font.setupCharacterMap(dict.fromkeys(range(0x20, 0x2200), "box"))
+    font.setupGlyf(glyphs)
+    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (advance, 50)))
+    font.setupHorizontalHeader(ascent=900, descent=-250)
+    font.setupNameTable({"familyName": "Boxes", "styleName": "Regular"})
+    font.setupOS2()
+    font.setupPost()
+    file = io.BytesIO()
+    font.save(file)
+    return file.getvalue()
 
 
 class Browser:
@@ -88,6 +115,21 @@ class Browser:
         self.call("Emulation.setDeviceMetricsOverride", **size)
         feature = {"name": "prefers-color-scheme", "value": scheme}
         self.call("Emulation.setEmulatedMedia", features=[feature])
+
+    def set_font(self, ems):
+        """Sets the open page in characters that are all `ems` wide, whatever is installed."""
+        width = self.evaluate(
+            f"""(async () => {{
+  const bytes = new Uint8Array({list(font_of_boxes(ems))});
+  document.fonts.clear();
+  document.fonts.add(await new FontFace("Boxes", bytes, {{weight: "1 1000"}}).load());
+  document.styleSheets[0].insertRule("* {{ font-family: Boxes !important }}");
+  const canvas = document.createElement("canvas").getContext("2d");
+  canvas.font = "100px Boxes";
+  return canvas.measureText("i").width;
+}})()"""
+        )
+        assert round(width) == round(100 * ems)
 
     def evaluate(self, script):
         options = {"returnByValue": True, "awaitPromise": True, "userGesture": True}

@@ -39,18 +39,27 @@ PAGES = {
     "too full": (CHECK, LAUNCH.format(1), "Does not fit"),
     "refused": (CHECK, LAUNCH.format(3), "Would be refused"),
     "inference": (["simulate", "llama-3.1-8b", *DECODE, "--cp-sweep", "1,2"], None, "Fits"),
+    "experts on links": (
+        ["simulate", "deepseek-v2-lite", *SMALL, "--ep", 4, "--pp", 2, "--engine", "links"],
+        None,
+        "Does not fit",
+    ),
     "order": (["order", "--ppu-num-per-node", 16, "--tp", 2, "--pp", 4], None, "Reordered"),
 }
 
 SHOWN = "[...document.querySelectorAll({!r})].filter(e => e.getClientRects().length)"
-# Text that is cut off by the screen, and not inside a box that scrolls.
+# Whatever leaves its card, or the screen, and is not inside a box that scrolls.
 CUT_OFF = (
-    SHOWN.format("h1, p, li, text, .tile *, .copy")
+    SHOWN.format("main :not(.scroll *, pre *)")
     + """.filter(e => {
   const box = e.getBoundingClientRect();
-  return box.left < 0 || box.right > innerWidth;
-}).map(e => e.textContent)"""
+  const room = (e.parentElement.closest('.card, .tile') ?? document.body).getBoundingClientRect();
+  const spills = !e.closest('.scroll, pre, svg') && e.scrollWidth > e.clientWidth + 1;
+  return box.left < room.left || box.right > room.right || spills;
+}).map(e => `${e.tagName} ${e.textContent.slice(0, 40)}`)"""
 )
+# The width of every character: a condensed font, a wide one, and one far wider than any for text.
+FONT_EMS = [0.45, 0.65, 1.0]
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +111,19 @@ def test_a_page_stands_alone_and_fits_every_screen(browser, pages, name):
     assert browser.seen("Log.entryAdded", "Runtime.exceptionThrown") == []
     requests = browser.seen("Network.requestWillBeSent")
     assert [event["request"]["url"] for event in requests] == [path.as_uri()]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_every_view_of_a_page_fits_a_phone_in_any_font(browser, pages, name):
+    browser.set_screen(360, "light")
+    browser.open(pages[name][0])
+    for ems in FONT_EMS:
+        browser.set_font(ems)
+        for view in [None, *range(len(texts(browser, "tbody[data-pick], .tabs button")))]:
+            if view is not None:
+                click(browser, "tbody[data-pick], .tabs button", view)
+            assert browser.evaluate(CUT_OFF) == [], ems
+            assert browser.evaluate("document.documentElement.scrollWidth") <= 360, ems
 
 
 def test_picking_a_plan_shows_its_figures_and_copies_its_flags(browser, pages):
@@ -194,6 +216,7 @@ def test_text_from_a_users_file_stays_text(browser, command, tmp_path):
     assert texts(browser, "h1") == [f"{name} on 8 x {HOSTILE} (1 node)"]
     assert HOSTILE in browser.evaluate("document.title")
     assert browser.evaluate("document.querySelectorAll('#x, script').length") == 1
+    browser.set_font(max(FONT_EMS))
     assert browser.evaluate(CUT_OFF) == []
 
 
