@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.24)
-project(meshwright VERSION 0.1.0 LANGUAGES CXX)
+
+# The version's one home is pyproject.toml.
+file(STRINGS pyproject.toml version_line REGEX "^version = " LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9]+(\\.[0-9]+)*" version "${version_line}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
+project(meshwright VERSION ${version} LANGUAGES CXX)
 
 option(MESHWRIGHT_PLANNING "Build the planner and the command" ON)
 option(MESHWRIGHT_RUNNING "Build the optimizer, the state store and compression" ON)
