@@ -12,7 +12,7 @@ RUN := $(BIN)/python -m
 ENVIRONMENT := .venv/ready
 CXX_FILES = $(shell find src cli python tests benchmarks examples -name '*.cpp' -o -name '*.h')
 
-BUILD_PACKAGES := g++ cmake ninja-build nlohmann-json3-dev libfmt-dev libcli11-dev libxxhash-dev
+BUILD_PACKAGES := g++ cmake ninja-build nlohmann-json3-dev libfmt-dev libutfcpp-dev libxxhash-dev
 PYTHON_PACKAGES := python3-dev python3-venv
 TEST_PACKAGES := libgtest-dev librapidcheck-dev libbenchmark-dev
 CLANG_PACKAGES := clang clang-format clang-tidy libclang-rt-dev libomp-dev

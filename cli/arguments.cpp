@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <utility>
 
-#include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
 #include "meshwright/base/error.h"
@@ -41,84 +41,117 @@ std::string fix_for_unknown(const Options& options, const std::string& name) {
   return nearest.empty() ? help_hint(options) : fmt::format("did you mean --{}?", nearest);
 }
 
-/// `--tensor_model_parallel_size=2` as `--tp=2`, and `--no-x` as `--x=false`.
-std::string canonical_word(const Options& options, const std::string& word) {
-  if (word.starts_with('-') && word.size() > 2 && options.find(word.substr(1)) != nullptr) {
-    throw Error(fmt::format("{} has no option {}", options.command(), excerpt(word)),
-                fmt::format("did you mean -{}?", word));
-  }
-  if (!word.starts_with("--") || word == "--") return word;
-  const size_t equals = std::min(word.find('='), word.size());
-  const std::string name = word.substr(2, equals - 2);
-  if (const Option* option = options.find(name)) return "--" + option->name + word.substr(equals);
-  if (same_name(name.substr(0, 3), "no-") && equals == word.size()) {
-    const Option* option = options.find(name.substr(3));
-    if (option != nullptr && option->type == OptionType::flag) {
-      return "--" + option->name + "=false";
-    }
-  }
-  throw Error(fmt::format("{} has no option {}", options.command(), excerpt("--" + name)),
-              fix_for_unknown(options, name));
+bool is_long_option(std::string_view word) {
+  return word.starts_with("--");
 }
 
-/// With `--x true` as `--x=true`, and no option left without its value.
-Words canonical_words(const Options& options, const Words& words) {
-  Words canonical;
-  for (size_t index = 0; index < words.size(); ++index) {
-    std::string word = canonical_word(options, words[index]);
-    const Option* option = word.starts_with("--") ? options.find(word.substr(2)) : nullptr;
-    const std::string next = index + 1 < words.size() ? words[index + 1] : "--";
-    if (option != nullptr && option->type != OptionType::flag && next.starts_with("--")) {
-      throw Error(fmt::format("{} needs a value", excerpt(words[index])), help_hint(options));
-    }
-    if (option != nullptr && option->type == OptionType::flag &&
-        (same_name(next, "true") || same_name(next, "false"))) {
-      word += "=" + to_lower(words[++index]);
-    }
-    canonical.push_back(std::move(word));
-  }
-  return canonical;
+/// `-x`, which no command has. `-` and `-1` are values.
+bool is_short_option(std::string_view word) {
+  return word.size() > 1 && word[0] == '-' &&
+         std::isalpha(static_cast<unsigned char>(word[1])) != 0;
 }
 
-CLI::Option* declare(CLI::App& app, const Option& option) {
-  const std::string name = "--" + option.name;
-  if (option.type == OptionType::flag) return app.add_flag(name);
-  CLI::Option* declared = app.add_option(option.is_positional ? option.name + "," + name : name);
-  if (option.is_list && !option.is_pairs) declared->expected(1, -1)->allow_extra_args();
-  return declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-}
+class ArgumentReader {
+ public:
+  ArgumentReader(const Options& options, const Words& words) : options_(options), words_(words) {}
+
+  std::vector<GivenOption> read() && {
+    bool is_past_separator = false;
+    while (has_next()) {
+      const std::string& word = words_[next_++];
+      if (word == "--") {
+        is_past_separator = true;
+      } else if (is_long_option(word)) {
+        read_option(word);
+      } else if (is_short_option(word) && !is_past_separator) {
+        refuse_word(word);
+      } else {
+        read_positional(word);
+      }
+    }
+    return std::move(given_);
+  }
+
+ private:
+  bool has_next() const { return next_ < words_.size(); }
+
+  void read_option(const std::string& word) {
+    const size_t equals = std::min(word.find('='), word.size());
+    const std::string name = word.substr(2, equals - 2);
+    const std::string attached = word.substr(std::min(equals + 1, word.size()));
+    const Option* option = options_.find(name);
+    if (option == nullptr) return give(negated_flag(name, equals < word.size()), "false");
+    if (option->type == OptionType::flag) {
+      return give(*option, attached.empty() ? take_truth() : attached);
+    }
+    if (attached.empty() && (!has_next() || is_long_option(words_[next_]))) {
+      throw Error(fmt::format("{} needs a value", excerpt(word)), help_hint(options_));
+    }
+    give(*option, attached.empty() ? words_[next_++] : attached);
+    if (!option->is_list || option->is_pairs) return;
+    while (has_next() && !is_long_option(words_[next_]) && !is_short_option(words_[next_])) {
+      give(*option, words_[next_++]);
+    }
+  }
+
+  /// The flag x of `--no-x`. Any other name is unknown.
+  const Option& negated_flag(const std::string& name, bool has_value) const {
+    const Option* flag =
+        same_name(name.substr(0, 3), "no-") ? options_.find(name.substr(3)) : nullptr;
+    if (flag != nullptr && flag->type == OptionType::flag && !has_value) return *flag;
+    throw Error(fmt::format("{} has no option {}", options_.command(), excerpt("--" + name)),
+                fix_for_unknown(options_, name));
+  }
+
+  /// A flag is true, unless the next word says otherwise.
+  std::string take_truth() {
+    const bool is_stated =
+        has_next() && (same_name(words_[next_], "true") || same_name(words_[next_], "false"));
+    return is_stated ? words_[next_++] : "true";
+  }
+
+  void read_positional(const std::string& word) {
+    for (const Option& option : options_.all()) {
+      const bool is_given = std::ranges::count(given_, option.name, &GivenOption::name) > 0;
+      if (option.is_positional && (option.is_list || !is_given)) return give(option, word);
+    }
+    refuse_word(word);
+  }
+
+  [[noreturn]] void refuse_word(const std::string& word) const {
+    if (word.starts_with('-') && options_.find(word.substr(1)) != nullptr) {
+      throw Error(fmt::format("{} has no option {}", options_.command(), excerpt(word)),
+                  fmt::format("did you mean -{}?", word));
+    }
+    throw Error(
+        fmt::format("{} does not expect the word {}", options_.command(), excerpt(word)),
+        "options start with --, and a value with spaces needs quotes; " + help_hint(options_));
+  }
+
+  /// A list grows, also by `[a,b]`. Of any other option the last value counts.
+  void give(const Option& option, std::string_view value) {
+    auto given = std::ranges::find(given_, option.name, &GivenOption::name);
+    if (given == given_.end()) given = given_.insert(given, {option.name, {}});
+    if (!option.is_list) given->words.clear();
+    if (option.is_list && !option.is_pairs && value.starts_with('[') && value.ends_with(']')) {
+      for (const std::string_view item : split(value.substr(1, value.size() - 2), ',')) {
+        if (!item.empty()) given->words.emplace_back(item);
+      }
+    } else {
+      given->words.emplace_back(value);
+    }
+  }
+
+  const Options& options_;
+  const Words& words_;
+  size_t next_ = 0;
+  std::vector<GivenOption> given_;
+};
 
 }  // namespace
 
 std::vector<GivenOption> parse_arguments(const Options& options, const Words& words) {
-  CLI::App app;
-  app.set_help_flag();
-  app.allow_extras();
-  std::vector<const CLI::Option*> declared;
-  for (const Option& option : options.all()) declared.push_back(declare(app, option));
-
-  Words reversed = canonical_words(options, words);
-  std::ranges::reverse(reversed);
-  try {
-    app.parse(reversed);
-  } catch (const CLI::ParseError& error) {
-    throw Error(error.what(), help_hint(options));
-  }
-  for (const std::string& extra : app.remaining()) {
-    if (extra == "--") continue;
-    throw Error(
-        fmt::format("{} does not expect the word {}", options.command(), excerpt(extra)),
-        "options start with --, and a value with spaces needs quotes; " + help_hint(options));
-  }
-
-  std::vector<GivenOption> given;
-  for (size_t index = 0; index < declared.size(); ++index) {
-    const Option& option = options.all()[index];
-    const Words& values = declared[index]->results();
-    if (!values.empty())
-      given.push_back({option.name, option.is_list ? values : Words{values.back()}});
-  }
-  return given;
+  return ArgumentReader(options, words).read();
 }
 
 }  // namespace meshwright::cli

@@ -78,6 +78,7 @@ void Session::clear_progress() {
 }
 
 void Session::fail(const Problem& problem) {
+  warn(decoding_.all());  // Bytes that were replaced may be the cause.
   if (wants_json_) write_json(Json::Object{{"error", to_json(problem)}});
   Page page = error_page();
   page.problem("error", problem);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
 #include "meshwright/formats/fields.h"
 #include "meshwright/formats/options.h"
@@ -31,7 +32,8 @@ class Session {
   /// On standard output, as JSON or as text.
   template <class Result>
   void show(const Result& result) {
-    if (wants_json_) return write_json(to_json(result));
+    warn(decoding_.all());
+    if (wants_json_) return write_json(with_all_warnings(result));
     Page page = output_page();
     print(page, result);
     write_output(page);
@@ -50,10 +52,20 @@ class Session {
   void write_error(const Page& page);
 
  private:
+  template <class Result>
+  Json with_all_warnings(const Result& result) const {
+    Json json = to_json(result);
+    if constexpr (requires { result.warnings; }) {
+      if (!decoding_.all().empty()) json.set("warnings", decoding_.followed_by(result.warnings));
+    }
+    return json;
+  }
+
   void write_json(const Json& json);
   void clear_progress();
 
   Words words_;
+  DecodingWarnings decoding_;
   bool wants_json_ = false;
   bool wants_help_ = false;
   bool shows_progress_ = false;

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/base/files.h"
 #include "meshwright/model/model_json.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -2,8 +2,8 @@
 #include <string>
 #include <string_view>
 
+#include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/base/files.h"
 #include "meshwright/formats/measurements/kernel_tables.h"
 #include "meshwright/formats/measurements/nccl_tests.h"
 #include "meshwright/formats/measurements/run_table.h"

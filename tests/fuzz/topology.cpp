@@ -2,8 +2,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/base/files.h"
 #include "meshwright/cluster/dumps/dump.h"
 #include "meshwright/cluster/topology_json.h"
 

@@ -6,6 +6,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include "meshwright/base/encoding.h"
+#include "meshwright/base/error.h"
 #include "meshwright/formats/fields.h"
 #include "meshwright/formats/options.h"
 #include "planning/records.h"
@@ -20,6 +22,26 @@ std::vector<GivenOption> given_options(const Options& options, const nanobind::a
 /// Issues each as a UserWarning.
 void warn(const std::vector<std::string>& warnings);
 
+/// Returns `read()`. It warns of the result's warnings, and of bytes that were replaced in files,
+/// which may also be the cause of an Error.
+template <class Read>
+auto with_warnings(Read read) {
+  const DecodingWarnings decoding;
+  try {
+    auto result = read();
+    if constexpr (requires { result.warnings; }) {
+      result.warnings = decoding.followed_by(result.warnings);
+      warn(result.warnings);
+    } else {
+      warn(decoding.all());
+    }
+    return result;
+  } catch (const Error&) {
+    warn(decoding.all());
+    throw;
+  }
+}
+
 /// Defines the function of a command. Its arguments are options_of(Request), and it returns
 /// `run(request)`, which runs without the GIL, as a record.
 template <class Request, class Run>
@@ -32,11 +54,10 @@ void def_command(nanobind::module_& module, Run run) {
     Request request;
     const Options options = options_of(request);
     options.apply(given_options(options, positional, named));
-    const Result result = [&] {
+    const Result result = with_warnings([&] {
       const nb::gil_scoped_release unlocked;
       return run(request);
-    }();
-    if constexpr (requires { result.warnings; }) warn(result.warnings);
+    });
     return type(to_python(to_json(result)));
   };
   Request blank;

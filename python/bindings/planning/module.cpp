@@ -50,7 +50,7 @@ void bind_plan_files(nanobind::module_& module) {
   module.def(
       "load_plan",
       [type = record_class(module, fields_of<JobPlan>())](const std::filesystem::path& path) {
-        const SavedPlan saved = load_plan(path);
+        const SavedPlan saved = with_warnings([&] { return load_plan(path); });
         return type(to_python(to_json(JobPlan{saved.setting.job, saved.plan})));
       },
       nanobind::arg("path"), nanobind::sig("def load_plan(path: str | os.PathLike[str]) -> Plan"),

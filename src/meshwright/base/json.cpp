@@ -15,16 +15,27 @@
 namespace meshwright {
 namespace {
 
-// Stand-ins that the strict parser accepts, for the words that Python's json module writes.
-constexpr double kInfinityMark = 1.7e308;
-constexpr double kNanMark = 1.6e308;
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kPythonWords = {{
-    {"Infinity", "1.7e308"},
-    {"NaN", "1.6e308"},
+/// A bare word, and the word of strict JSON that the parser gets in its place.
+struct BareWord {
+  std::string_view written;
+  std::string_view strict;
+  std::optional<double> number;  ///< One that JSON cannot write, whose place a null holds.
+};
+
+constexpr auto kBareWords = std::to_array<BareWord>({
+    {"null", "null"},
+    {"None", "null"},
     {"True", "true"},
     {"False", "false"},
-    {"None", "null"},
-}};
+    {"Infinity", "null", std::numeric_limits<double>::infinity()},
+    {"-Infinity", "null", -std::numeric_limits<double>::infinity()},
+    {"NaN", "null", std::numeric_limits<double>::quiet_NaN()},
+});
+
+struct StrictJson {
+  std::string text;
+  std::vector<std::optional<double>> nulls;  ///< What each null of `text` stands for, in order.
+};
 
 /// The length of the string or comment that `text` starts with, or 0.
 size_t opaque_length(std::string_view text) {
@@ -36,21 +47,24 @@ size_t opaque_length(std::string_view text) {
   return std::min(at + 1, text.size());
 }
 
-std::string make_strict(std::string_view text) {
-  std::string strict;
-  strict.reserve(text.size());
+StrictJson make_strict(std::string_view text) {
+  StrictJson strict;
+  strict.text.reserve(text.size());
   size_t open_comma = std::string::npos;
   while (!text.empty()) {
     const auto* word = std::ranges::find_if(
-        kPythonWords, [&](const auto& entry) { return text.starts_with(entry.first); });
-    const bool is_word = word != kPythonWords.end();
-    const size_t length = is_word ? word->first.size() : std::max<size_t>(opaque_length(text), 1);
+        kBareWords, [&](const BareWord& known) { return text.starts_with(known.written); });
+    const bool is_word = word != kBareWords.end();
+    const size_t length = is_word ? word->written.size() : std::max<size_t>(opaque_length(text), 1);
     const char first = text[0];
-    if ((first == '}' || first == ']') && open_comma != std::string::npos) strict[open_comma] = ' ';
-    if (first != '/' && static_cast<unsigned char>(first) > ' ') {
-      open_comma = first == ',' ? strict.size() : std::string::npos;
+    if ((first == '}' || first == ']') && open_comma != std::string::npos) {
+      strict.text[open_comma] = ' ';
     }
-    strict += is_word ? word->second : text.substr(0, length);
+    if (first != '/' && static_cast<unsigned char>(first) > ' ') {
+      open_comma = first == ',' ? strict.text.size() : std::string::npos;
+    }
+    if (is_word && word->strict == "null") strict.nulls.push_back(word->number);
+    strict.text += is_word ? word->strict : text.substr(0, length);
     text.remove_prefix(length);
   }
   return strict;
@@ -59,19 +73,20 @@ std::string make_strict(std::string_view text) {
 /// Builds a Json from the parser's events, without recursion.
 class TreeBuilder : public nlohmann::json::json_sax_t {
  public:
-  explicit TreeBuilder(std::string_view source) : source_(source) {}
+  TreeBuilder(const StrictJson& strict, std::string_view source)
+      : strict_(strict), source_(source) {}
   Json take() { return std::move(root_); }
 
-  bool null() override { return add({}); }
+  bool null() override {
+    const std::optional<double> number = strict_.nulls.at(nulls_seen_++);
+    return add(number ? Json(*number) : Json());
+  }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(int64_t value) override { return add(value); }
   bool number_unsigned(uint64_t value) override {
     return value <= INT64_MAX ? add(value) : add(static_cast<double>(value));
   }
-  bool number_float(double value, const std::string& /*text*/) override {
-    if (std::abs(value) == kNanMark) return add(std::numeric_limits<double>::quiet_NaN());
-    return add(std::abs(value) == kInfinityMark ? value * 2 : value);
-  }
+  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
   bool string(std::string& value) override { return add(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_object(size_t /*size*/) override { return open(true); }
@@ -123,7 +138,9 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
     return true;
   }
 
+  const StrictJson& strict_;
   std::string_view source_;
+  size_t nulls_seen_ = 0;
   std::vector<Container> open_;
   Json root_;
 };
@@ -190,8 +207,9 @@ Json Json::parse(std::string_view text, std::string_view source) {
     throw Error(fmt::format("{} is empty, where JSON was expected", source),
                 "check that it is the right file");
   }
-  TreeBuilder builder(source);
-  nlohmann::json::sax_parse(make_strict(text), &builder, nlohmann::json::input_format_t::json,
+  const StrictJson strict = make_strict(text);
+  TreeBuilder builder(strict, source);
+  nlohmann::json::sax_parse(strict.text, &builder, nlohmann::json::input_format_t::json,
                             /*strict=*/true, /*ignore_comments=*/true);
   return builder.take();
 }

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
 #include "meshwright/base/files.h"
 #include "meshwright/base/text.h"
@@ -89,7 +90,7 @@ Model load_model(const std::string& name_or_path) {
   }
   const std::string source = name_or_path == "-" ? "standard input" : file.string();
   const Json config = Json::parse(read_text_file(file), source);
-  return read_config(JsonField(config, source), decode_text(name_of_config(file), source));
+  return read_config(JsonField(config, source), valid_utf8(name_of_config(file)));
 }
 
 }  // namespace meshwright

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <optional>
 #include <span>
 
 #include <fmt/format.h>
+#include <utf8.h>
 
+#include "meshwright/base/encoding.h"
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
@@ -17,30 +20,23 @@ namespace {
 /// Room for the deepest model with a stage for every layer, several times over.
 constexpr size_t kLongestLayout = size_t{16} * limits::kLayers;
 
-/// The zero of each script's decimal digits in Unicode 14.0.0, all of which Python reads as
-/// numbers.
-constexpr auto kDigitZeros = std::to_array<char32_t>(
-    {0x30,    0x660,   0x6f0,   0x7c0,   0x966,   0x9e6,   0xa66,   0xae6,   0xb66,   0xbe6,
-     0xc66,   0xce6,   0xd66,   0xde6,   0xe50,   0xed0,   0xf20,   0x1040,  0x1090,  0x17e0,
-     0x1810,  0x1946,  0x19d0,  0x1a80,  0x1a90,  0x1b50,  0x1bb0,  0x1c40,  0x1c50,  0xa620,
-     0xa8d0,  0xa900,  0xa9d0,  0xa9f0,  0xaa50,  0xabf0,  0xff10,  0x104a0, 0x10d30, 0x11066,
-     0x110f0, 0x11136, 0x111d0, 0x112f0, 0x11450, 0x114d0, 0x11650, 0x116c0, 0x11730, 0x118e0,
-     0x11950, 0x11c50, 0x11d50, 0x11da0, 0x16a60, 0x16ac0, 0x16b50, 0x1d7ce, 0x1d7d8, 0x1d7e2,
-     0x1d7ec, 0x1d7f6, 0x1e140, 0x1e2f0, 0x1e950, 0x1fbf0});
+/// Python reads the digits of every script. These are the ones that a Chinese keyboard types too.
+constexpr std::array kDigitZeros = {U'0', U'\uFF10'};
 
 /// One character, which remembers its place in the user's string through every rewriting.
 struct Glyph {
-  std::string_view bytes;
+  char32_t code = 0;
   int position = 0;
 
-  bool is(char letter) const { return bytes.size() == 1 && bytes[0] == letter; }
+  bool is(char letter) const { return code == static_cast<char32_t>(letter); }
+
+  std::string text() const {
+    std::string bytes;
+    utf8::append(code, std::back_inserter(bytes));
+    return bytes;
+  }
 
   std::optional<size_t> digit() const {
-    char32_t code = static_cast<unsigned char>(bytes[0]);
-    if (bytes.size() > 1) code &= 0x7FU >> std::min<size_t>(bytes.size(), 7);
-    for (const char byte : bytes.substr(1)) {
-      code = code << 6U | (static_cast<unsigned char>(byte) & 0x3FU);
-    }
     for (const char32_t zero : kDigitZeros) {
       if (code >= zero && code < zero + 10) return code - zero;
     }
@@ -57,7 +53,7 @@ struct Repeat {
 
 class LayoutExpander {
  public:
-  explicit LayoutExpander(std::string_view text) : text_(text) {}
+  explicit LayoutExpander(std::string_view text) : text_(valid_utf8(text)) {}
 
   std::vector<std::string> stages() const {
     std::vector<std::string> stages(1);
@@ -65,7 +61,7 @@ class LayoutExpander {
       if (glyph.is('|')) {
         stages.emplace_back();
       } else if (glyph.is('E') || glyph.is('t') || glyph.is('m') || glyph.is('L')) {
-        stages.back() += glyph.bytes;
+        stages.back() += static_cast<char>(glyph.code);
       } else {
         refuse(glyph);
       }
@@ -77,9 +73,8 @@ class LayoutExpander {
   Glyphs without_commas() const {
     Glyphs glyphs;
     int position = 0;
-    for (size_t start = 0, end = 1; start < text_.size(); start = end++, ++position) {
-      while (end < text_.size() && (static_cast<unsigned char>(text_[end]) & 0xC0U) == 0x80U) ++end;
-      const Glyph glyph{text_.substr(start, end - start), position};
+    for (auto next = text_.begin(); next != text_.end(); ++position) {
+      const Glyph glyph{utf8::next(next, text_.end()), position};
       if (!glyph.is(',')) append(glyphs, {&glyph, 1}, 1);
     }
     return glyphs;
@@ -146,12 +141,12 @@ class LayoutExpander {
       fix = "one count follows the letter or group that it repeats: write it like t*3 or (tt|)*3";
     }
     throw LayoutSyntaxError({fmt::format("layout {} has the invalid character {} at position {}",
-                                         excerpt(text_), excerpt(glyph.bytes), glyph.position + 1),
+                                         excerpt(text_), excerpt(glyph.text()), glyph.position + 1),
                              fix},
                             glyph.position);
   }
 
-  std::string_view text_;
+  std::string text_;
 };
 
 std::string shorten_stage(std::string_view letters) {

@@ -1,5 +1,7 @@
 #include "meshwright/base/json.h"
 
+#include <cmath>
+
 #include <gtest/gtest.h>
 
 #include "support/errors.h"
@@ -21,6 +23,20 @@ TEST(Json, ReadsPythonWordsCommentsAndTrailingCommas) {
   EXPECT_EQ(value.dump(), R"({"a":[0,null,null],"b":true})");
   EXPECT_TRUE(refuses([&] { JsonField(value, "f")["a"].items()[1].real(-1e9, 0); },
                       {"f: a[1]", "finite", "-inf"}));
+}
+
+TEST(Json, KeepsEachNonFiniteNumberApartFromNullsAndHugeNumbers) {
+  const Json value = Json::parse(
+      R"([null, NaN, "null NaN", /* None */ Infinity, None, -Infinity, 1.6e308, -1.7e308])", "f");
+  const Json::Array& items = *value.get_if<Json::Array>();
+  EXPECT_EQ(value.dump(), R"([null,null,"null NaN",null,null,null,1.6e+308,-1.7e+308])");
+  EXPECT_TRUE(items[0].is_null() && items[4].is_null());
+  EXPECT_TRUE(std::isnan(*items[1].get_if<double>()));
+  EXPECT_EQ(*items[3].get_if<double>(), HUGE_VAL);
+  EXPECT_EQ(*items[5].get_if<double>(), -HUGE_VAL);
+  for (const char* text : {"[1NaN]", "[NaN0]", "[--Infinity]", "{NaN: 1}", "[nullNaN]"}) {
+    EXPECT_TRUE(refuses([&] { Json::parse(text, "f"); }, {"not valid JSON"})) << text;
+  }
 }
 
 TEST(Json, NamesThePlaceOfAFault) {

@@ -9,16 +9,7 @@
 namespace meshwright {
 namespace {
 
-using namespace std::string_literals;
 using testing::refuses;
-
-TEST(Text, DecodesWhatEditorsSave) {
-  EXPECT_EQ(decode_text("\xEF\xBB\xBFx\r\ny\rz", "f"), "x\ny\nz");
-  EXPECT_EQ(decode_text("\xFF\xFEx\0\r\0\n\0\xE9\0"s, "f"), "x\n\xC3\xA9");
-  EXPECT_EQ(decode_text("\0x\xD8\x3D\xDE\x00"s, "f"), "x\xF0\x9F\x98\x80");
-  EXPECT_EQ(decode_text("caf\xE9", "f"), "caf\xC3\xA9");
-  EXPECT_TRUE(refuses([] { decode_text("abc\0def"s, "weights.bin"); }, {"weights.bin", "text"}));
-}
 
 TEST(Text, NamesAFileThatCannotBeRead) {
   EXPECT_TRUE(refuses([] { read_text_file("no/such.json"); }, {"no/such.json", "No such file"}));

@@ -24,6 +24,9 @@ TEST(Layout, PointsAtTheCharacterInTheUsersString) {
   EXPECT_TRUE(refuses([] { expand_layout("E,t*12|(tx|)*3L"); }, {"\"x\" at position 10"}));
   EXPECT_TRUE(refuses([] { expand_layout("E(tt)|L"); }, {"\"(\" at position 2", "needs a count"}));
   EXPECT_TRUE(refuses([] { expand_layout("Et*2*3L"); }, {"\"*\" at position 5", "one count"}));
+  EXPECT_TRUE(refuses([] { expand_layout("t*\uFF13\uFF5CL"); }, {"\"\uFF5C\" at position 4"}));
+  EXPECT_TRUE(refuses([] { expand_layout("t*1\u0663"); }, {"\"\u0663\" at position 4"}));
+  EXPECT_TRUE(refuses([] { expand_layout("Et\xE9|L"); }, {"\"\uFFFD\" at position 3"}));
 }
 
 TEST(Layout, RefusesHugeCountsWithoutExpandingThem) {

@@ -22,6 +22,8 @@ def program(command):
 
 
 def test_version(command):
+    project = (Path(__file__).resolve().parents[3] / "pyproject.toml").read_text()
+    assert f'\nversion = "{meshwright.__version__}"\n' in project
     assert command("--version").stdout == f"meshwright {meshwright.__version__}\n"
 
 
@@ -51,6 +53,9 @@ def test_help_ends_in_an_example_that_works_anywhere(command, program, name, tmp
         (["plan", "gpt2", *JOB, "--tp"], '"--tp" needs a value'),
         (["plan", "gpt2", *JOB, "--tp", "--pp", "2"], '"--tp" needs a value'),
         (["plan", "gpt2", *JOB, "-tp", "2"], "did you mean --tp?"),
+        (["plan", "gpt2", *JOB, "--tp=", "--pp", "2"], '"--tp=" needs a value'),
+        (["plan", "-x", *JOB], 'does not expect the word "-x"'),
+        (["plan", "gpt2", *JOB, "--no-tp"], 'has no option "--no-tp"'),
         (["plan", "gpt2", *JOB, "--gpus", "256"], "--nodes N"),
         (["plan", "gpt2", *JOB, "--tp", "two"], '--tp must be a whole number, but is "two"'),
         (["plan", "gpt2", *JOB, "--nodes", "-1"], "--nodes must be from 1"),
@@ -86,6 +91,21 @@ def test_spellings_of_the_same_options_agree(command):
     )
     assert json.loads(plain.stdout)["sequence_parallel"] is False
     assert other.stdout == plain.stdout
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "gpt2 --cp-sweep 1 2",
+        "gpt2 --cp-sweep=1 2",
+        "gpt2 --cp-sweep [1,2]",
+        "--cp-sweep 1 --model gpt2 --cp-sweep 2",
+        "--cp-sweep 1,2 -- gpt2",
+    ],
+)
+def test_each_way_to_write_a_list(command, words):
+    result = json.loads(command("simulate", *words.split(), *JOB, "--json").stdout)
+    assert [row["cp"] for row in result["cp_sweep"]] == [1, 2]
 
 
 def test_a_syntax_error_is_marked_under_its_character(command):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import meshwright
+
 ROOT = Path(__file__).resolve().parents[3]
 JOB = "--nodes 1 --seq-length 128 --global-batch-size 8"
 
@@ -53,6 +55,7 @@ SAVED = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "UTF-16 LE": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
     "UTF-16 BE": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "UTF-32": lambda text: text.encode("utf-32"),
     # After a backslash, a blank line would end the shell's command.
     "blank lines": lambda text: re.sub(r"^|(?<!\\)\n", "\n\n", text).encode(),
     "trailing spaces": lambda text: text.replace("\n", " \t\n").encode(),
@@ -72,3 +75,47 @@ def test_the_way_a_file_was_saved_changes_nothing(command, tmp_path, kind):
     assert plain[0] == 0
     for way, save in SAVED.items():
         assert answer(save(text)) == plain, way
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_no_encoding_is_guessed(command, tmp_path, kind):
+    words, text = FILES[kind]
+
+    def run(content):
+        (tmp_path / "saved").write_bytes(content)
+        return command(*words.split(), "--json", cwd=tmp_path)
+
+    comment = ("// " if kind in ("config", "device") else "# ") + "显存 à\n"
+    clean = json.loads(run((comment + text).encode()).stdout)
+    done = run((comment + text).encode("gbk"))
+    result = json.loads(done.stdout)
+    assert (
+        result["warnings"].pop(0).startswith("saved has bytes that are not UTF-8, first on line 1")
+    )
+    assert (done.returncode, result) == (0, clean)
+    assert done.stderr.count("not UTF-8") == 1
+
+    done = run(text.encode("utf-16-le"))
+    assert done.returncode == 2
+    assert "UTF-16 without a byte-order mark" in json.loads(done.stdout)["error"]["message"]
+
+
+def test_replaced_bytes_are_named_beside_the_error_that_they_cause(command, tmp_path):
+    config = tmp_path / "config.json"
+    config.write_bytes('{\n\u00a0"model_type": "llama"}'.encode("latin-1"))
+    done = command("layout", "--model", config, "--pp", 2)
+    assert done.returncode == 2
+    assert re.search("not UTF-8, first on line 2.*not valid JSON", " ".join(done.stderr.split()))
+    with pytest.warns(match="not UTF-8"), pytest.raises(ValueError, match="not valid JSON"):
+        meshwright.layout(model=config, pp=2)
+
+
+def test_python_warns_of_replaced_bytes_and_passes_over_numbers_that_it_does_not_read(tmp_path):
+    config = tmp_path / "config.json"
+    extra = {"author": "Müller", "time_step_limit": [0.0, float("inf")], "loss": float("nan")}
+    text = json.dumps(json.loads(FILES["config"][1]) | extra, ensure_ascii=False)
+    config.write_bytes(text.encode("latin-1"))
+    with pytest.warns(match="not UTF-8") as caught:
+        result = meshwright.layout(model=config, pp=2)
+    assert result.warnings[0] == str(caught[0].message)
+    assert result.layout == meshwright.layout(model=ROOT / "examples/config.json", pp=2).layout

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/base/files.h"
 #include "meshwright/base/limits.h"
 #include "meshwright/base/text.h"
 
