@@ -42,6 +42,7 @@ endif()
 if(MESHWRIGHT_RUNNING)
   meshwright_tests(running kernels storage compress optim)
 endif()
+add_subdirectory(released)
 
 if(MESHWRIGHT_RUNNING)
   # The AVX-512 kernels on any processor. Unlike the tests' own code, they need optimising.

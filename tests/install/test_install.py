@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -81,8 +82,16 @@ def test_cmake_finds_the_installed_library(tmp_path):
     prefix = tmp_path / "prefix"
     run("cmake", "--install", ROOT / "build", "--prefix", prefix, cwd=tmp_path)
     for header in prefix.rglob("*.h"):
-        for private in ("<fmt/", "<nlohmann/", "<CLI/", "<xxhash"):
+        for private in ("<fmt/", "<nlohmann/", "<utf8", "<xxhash"):
             assert private not in header.read_text(), header
+
+    # Each header of release 0.1.0 keeps its path, and they compile together with nothing else.
+    released = ROOT / "tests/cpp/released/headers.h"
+    paths = set(re.findall(r"#include <(meshwright/.+)>", released.read_text()))
+    assert len(paths) == 57
+    assert [path for path in paths if not (prefix / "include" / path).is_file()] == []
+    flags = ["-std=c++20", "-fsyntax-only", "-DMESHWRIGHT_PLANNING", "-DMESHWRIGHT_RUNNING"]
+    run("c++", *flags, "-I", prefix / "include", "-x", "c++", released, cwd=tmp_path)
 
     example = ROOT / "examples/cmake-consumer"
     run("cmake", "-S", example, "-B", "consumer", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
