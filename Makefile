@@ -10,6 +10,7 @@ BIN := $(CURDIR)/.venv/bin
 # A package that is reused from outside the environment has no script in BIN.
 RUN := $(BIN)/python -m
 ENVIRONMENT := .venv/ready
+MEGATRON := .venv/megatron/0.21.0
 CXX_FILES = $(shell find src cli python tests benchmarks examples -name '*.cpp' -o -name '*.h')
 
 BUILD_PACKAGES := g++ cmake ninja-build nlohmann-json3-dev libfmt-dev libutfcpp-dev libxxhash-dev
@@ -41,7 +42,7 @@ modules: build-packages $(ENVIRONMENT) ## Build the Python modules into python/m
 	$(CONFIGURE) -B build $(WITH_PYTHON)
 	$(BUILD) build --target meshwright_cli _planning_stub _running_stub
 
-test: test-packages $(ENVIRONMENT) ## Run every test. PYTEST_ARGS=--run-all adds the slow ones.
+test: test-packages $(ENVIRONMENT) $(MEGATRON) ## Run every test. PYTEST_ARGS=--run-all adds the slow ones.
 	@scripts/install-packages chromium
 	$(CONFIGURE) -B build $(WITH_PYTHON) -DMESHWRIGHT_TESTS=ON
 	$(BUILD) build
@@ -108,3 +109,6 @@ $(ENVIRONMENT): requirements-dev.txt
 	@scripts/install-packages $(PYTHON_PACKAGES)
 	scripts/make-environment $(PYTHON) .venv
 	@touch $@
+
+.venv/megatron/%: scripts/install-megatron | $(ENVIRONMENT)
+	scripts/install-megatron $(BIN)/python $@

@@ -1,20 +1,70 @@
-"""Has megatron-core itself judge the flags of a plan."""
+"""Has megatron-core itself judge a plan. docs/megatron.md says how far that goes."""
 
-import dataclasses
+import functools
 import re
-import warnings
 
-# Flags that go by another name in TransformerConfig.
-FIELDS = {
-    "num_experts": "num_moe_experts",
-    "norm_epsilon": "layernorm_epsilon",
-    "fp8_format": "fp8",
+from megatron_on_cpu.releases import NEWEST
+from megatron_on_cpu.worker import RankFailure, Worker
+
+# What torch.cuda.get_device_capability() gives, also under ROCm. Not read from the product, so that
+# a wrong figure there is found.
+CAPABILITIES = {
+    "v100-sxm": (7, 0),
+    "a100-40g": (8, 0),
+    "a100-80g": (8, 0),
+    "h100-sxm": (9, 0),
+    "h800": (9, 0),
+    "h200-sxm": (9, 0),
+    "h20": (9, 0),
+    "b200-sxm": (10, 0),
+    "mi250x": (9, 0),
+    "mi300x": (9, 4),
 }
-# Checked by Transformer Engine or evaluated by Megatron's scripts, neither of which is installed.
-NOT_JUDGED = {"moe_permute_fusion", "moe_layer_freq", "window_size", "window_attn_skip_freq"}
+
+
+class Refused(AssertionError):
+    """Megatron would not start the plan."""
+
+
+@functools.cache
+def _worker(release):
+    return Worker(release)
+
+
+def megatron(release=NEWEST):
+    """The worker of a release, which all tests share."""
+    return _worker(release)
+
+
+def launch_of(plan):
+    files = plan.get("launch", {}).get("files", {})
+    return {"arguments": plan["megatron_args"], "environment": plan["environment"], "files": files}
+
+
+def require_accepted(plan, world_size, device="h100-sxm", release=NEWEST):
+    """Raises Refused unless Megatron starts the plan, given as its JSON, with the plan's sizes."""
+    launch = launch_of(plan)
+    start = "inside_megatron.startup:start"
+    try:
+        [theirs] = megatron(release).run(
+            1, start, launch, world_size, CAPABILITIES[device], backend=None
+        )
+    except RankFailure as failure:
+        flags = " ".join(launch["arguments"])
+        raise Refused(f"{release} on {world_size} {device} refuses {flags}\n{failure}") from None
+
+    job = plan["job"]
+    micro_batches = job["global_batch_size"] / (plan["dp"] * plan["micro_batch"])
+    ours = plan | {"seq_length": job["seq_length"], "micro_batches": micro_batches}
+    if not theirs.pop("has_experts"):
+        del theirs["etp"]
+    differences = {name: (ours[name], size) for name, size in theirs.items() if ours[name] != size}
+    if differences:
+        raise Refused(f"the plan and Megatron {release} differ: {differences}")
 
 
 def read_flags(words):
+    """Printed flags by name, for tests of how they are spelled."""
     flags = {}
     for word in words:
         if word.startswith("--"):
@@ -27,62 +77,3 @@ def read_flags(words):
         name: values if name == "recompute_modules" else next(iter(values), True)
         for name, values in flags.items()
     }
-
-
-def import_megatron():
-    import torch
-
-    if not hasattr(torch.jit, "script"):  # megatron-core 0.16 needs it, and newer PyTorch lacks it.
-        torch.jit.script = lambda function: function
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of the absent Transformer Engine.
-        import megatron.core
-    return megatron.core
-
-
-def transformer_config(flags):
-    """Raises where Megatron refuses the flags."""
-    import torch
-
-    import_megatron()
-    from megatron.core.transformer import MLATransformerConfig, TransformerConfig
-
-    kind = MLATransformerConfig if "multi_latent_attention" in flags else TransformerConfig
-    known = {field.name for field in dataclasses.fields(kind)} - NOT_JUDGED
-    fields = {FIELDS.get(name, name): value for name, value in flags.items()}
-    for pattern in {"moe_layer_freq", "window_attn_skip_freq"} & flags.keys():
-        assert len(eval(flags[pattern])) == flags["num_layers"]
-    return kind(
-        **{name: value for name, value in fields.items() if name in known},
-        add_bias_linear="disable_bias_linear" not in flags,
-        pipeline_dtype=torch.bfloat16,
-    )
-
-
-def require_accepted(plan, world_size):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of the absent Transformer Engine, and advice.
-        flags = read_flags(plan["megatron_args"])
-        config = transformer_config(flags)
-    from megatron.core.num_microbatches_calculator import ConstantNumMicroBatchesCalculator
-    from megatron.core.parallel_state import RankGenerator
-    from megatron.core.utils import divide
-
-    tp, pp = config.tensor_model_parallel_size, config.pipeline_model_parallel_size
-    cp, ep = config.context_parallel_size, config.expert_model_parallel_size
-    etp = config.expert_tensor_parallel_size
-    dp = divide(world_size, tp * cp * pp)
-    vpp = config.virtual_pipeline_model_parallel_size or 1
-    assert [tp, cp, pp, vpp, ep, dp] == [plan[key] for key in ("tp", "cp", "pp", "vpp", "ep", "dp")]
-
-    order = plan["rank_order"]
-    dense = RankGenerator(tp=tp, ep=1, dp=dp, pp=pp, cp=cp, order=order)
-    expert_dp = divide(world_size, etp * ep * pp)
-    expert = RankGenerator(tp=etp, ep=ep, dp=expert_dp, pp=pp, cp=1, order=order)
-    assert dense.get_ranks("pp") == expert.get_ranks("pp")
-    divide(config.num_moe_experts or 1, ep)
-
-    micro_batches = ConstantNumMicroBatchesCalculator(
-        flags["global_batch_size"], flags["micro_batch_size"], dp, False, rank=1
-    ).get()
-    assert vpp == 1 or micro_batches % pp == 0

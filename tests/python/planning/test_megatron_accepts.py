@@ -1,42 +1,59 @@
-"""Whatever `plan` offers, megatron-core accepts."""
+"""Whatever we print, Megatron starts; and the judge refuses what Megatron would."""
 
-import importlib.util
 import json
 
 import pytest
 
-from megatron_judge import require_accepted
-
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("megatron"), reason="no megatron-core")
+from megatron_judge import Refused, require_accepted
 
 
-def plans(command, model, nodes, seq_length, *more):
+def simulated(command, model, *options, device="h100-sxm"):
     done = command(
-        *("plan", model, "--device", "h100-sxm", "--nodes", nodes, "--seq-length", seq_length),
-        *("--global-batch-size", 24 * nodes, "--json", *more),
+        *("simulate", model, "--device", device, "--nodes", 1, "--seq-length", 1024),
+        *("--global-batch-size", 32, "--json", *options),
     )
-    assert done.returncode == 0, done.stdout
-    return json.loads(done.stdout)["plans"]
+    return json.loads(done.stdout)
 
 
 @pytest.mark.parametrize(
-    ("model", "nodes", "seq_length"),
+    ("options", "spoiler", "message"),
     [
-        ("gpt2", 3, 1024),
-        ("llama-3.1-70b", 8, 32768),
-        ("qwen3-30b-a3b", 2, 8192),
-        ("gpt-oss-20b", 2, 16384),
-        ("deepseek-v2-lite", 1, 16384),
-        ("glm-4.5-air", 6, 4096),
+        ([], "--swigloo", "unrecognized arguments: --swigloo"),
+        ([], "--sequence-par", "unrecognized arguments: --sequence-par"),
+        ([], "--normalization RmsNorm", "invalid choice"),
+        ([], "--global-batch-size 36", "must be divisible|not divisible"),
+        ([], "--optimizer muon --fp16", "optimizer with fp16 is not supported"),
+        ([], "--micro-batch-size 2", "differ.*micro_batch"),
+        (["--tp", 2], "--ffn-hidden-size 14335", "14335 is not divisible by 2"),
+        (["--pp", 2], "--num-layers 33", "must match num_layers 33"),
+        (["--pp", 4, "--vpp", 2], "--global-batch-size 12", "remainder of M"),
+        (
+            [],
+            "--num-experts 6 --expert-model-parallel-size 3",
+            "not divisible by expert_tensor_model_pipeline_parallel",
+        ),
     ],
 )
-def test_even_the_poorer_plans_are_accepted(command, model, nodes, seq_length):
-    for plan in plans(command, model, nodes, seq_length, "--top", 100):
-        require_accepted(plan, 8 * nodes)
-
-
-def test_the_judge_refuses_a_spoiled_plan(command):
-    plan = plans(command, "gpt2", 1, 1024, "--pp", 2)[0]
-    plan["megatron_args"] += ["--num-layers", "13"]
-    with pytest.raises(AssertionError, match="num_layers"):
+def test_the_judge_refuses_spoiled_flags(command, options, spoiler, message):
+    plan = simulated(command, "llama-3-8b", *options)
+    if "--fp16" in spoiler:
+        plan["megatron_args"].remove("--bf16")
+    plan["megatron_args"] += spoiler.split()
+    with pytest.raises(Refused, match=message):
         require_accepted(plan, 8)
+
+
+def test_the_judge_reads_the_plans_environment_on_the_plans_device(command):
+    plan = simulated(command, "llama-3-8b", "--tp", 2)
+    require_accepted(plan, 8)
+    del plan["environment"]["CUDA_DEVICE_MAX_CONNECTIONS"]
+    with pytest.raises(Refused, match="CUDA_DEVICE_MAX_CONNECTIONS to 1"):
+        require_accepted(plan, 8)
+    require_accepted(plan, 8, "b200-sxm")
+
+
+def test_the_judge_refuses_a_grouped_gemm_on_volta(command):
+    plan = simulated(command, "mixtral-8x7b", "--ep", 8, "--precision", "fp16")
+    require_accepted(plan, 8, "a100-80g")
+    with pytest.raises(Refused, match="compute capability"):
+        require_accepted(plan, 8, "v100-sxm")

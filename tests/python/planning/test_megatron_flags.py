@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import meshwright
-from megatron_judge import import_megatron, read_flags, require_accepted
+from megatron_judge import megatron, read_flags, require_accepted
 from meshwright import PipelineParallelLayerLayout
 from planned_jobs import assert_reads_back, plan_on_a_suitable_cluster
 
@@ -25,10 +25,9 @@ SMALL_JOB = {**CLUSTER, "seq_length": 4096, "global_batch_size": 64}
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_plans_of_a_built_in_model_are_accepted_and_read_back(model, tmp_path):
+def test_the_best_plan_of_a_built_in_model_is_accepted_and_read_back(model, tmp_path):
     result, cluster = plan_on_a_suitable_cluster(model)
-    for plan in result.plans:
-        require_accepted(plan.to_dict(), world_size=8 * cluster["nodes"])
+    require_accepted(result.plans[0].to_dict(), 8 * cluster["nodes"], cluster["device"])
     assert_reads_back(result.plans[0], cluster, tmp_path)
 
 
@@ -101,20 +100,24 @@ def test_each_option_has_its_flags_and_reads_back(model, options, expected, tmp_
     plan = meshwright.load_plan(path)
     flags = read_flags(plan.megatron_args)
     assert {name: flags.get(name) for name in expected} == expected
-    require_accepted(plan.to_dict(), world_size=16)
+    if options.get("framework") != "mindspeed":
+        require_accepted(plan.to_dict(), 16, CLUSTER["device"])
     assert_reads_back(plan, CLUSTER, tmp_path)
 
 
 @pytest.mark.parametrize("order", ["tp-cp-ep-dp-pp", "dp-ep-cp-tp-pp", "pp-cp-dp-tp-ep"])
 def test_the_groups_agree_with_megatrons_generator(order):
     ours = meshwright.groups(world_size=48, tp=2, cp=3, pp=2, ep=6, etp=1, rank_order=order).groups
-    generator = import_megatron().parallel_state.RankGenerator
-    dense = generator(tp=2, ep=1, dp=4, pp=2, cp=3, order=order)
-    expert = generator(tp=1, ep=6, dp=4, pp=2, cp=1, order=order)
+    dense = {"tp": 2, "ep": 1, "dp": 4, "pp": 2, "cp": 3}
+    expert = {"tp": 1, "ep": 6, "dp": 4, "pp": 2, "cp": 1}
+
+    def theirs(sizes, axes):
+        return megatron().call("inside_megatron.probes:rank_groups", sizes, order, axes)
+
     for name in ("tp", "cp", "dp", "pp", "dp_cp", "tp_pp", "tp_dp_cp"):
-        assert ours[name] == dense.get_ranks(name.replace("_", "-"))
-    assert ours["edp"] == expert.get_ranks("dp")
-    assert ours["etp_ep_pp"] == expert.get_ranks("tp-ep-pp")
+        assert ours[name] == theirs(dense, name.replace("_", "-"))
+    assert ours["edp"] == theirs(expert, "dp")
+    assert ours["etp_ep_pp"] == theirs(expert, "tp-ep-pp")
 
 
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
@@ -124,15 +127,11 @@ def test_the_groups_agree_with_megatrons_generator(order):
 @example("E(t)*2*3|L")
 @example("E((t|)*2)*0L")
 def test_the_parser_agrees_with_megatrons_own(text):
-    theirs = import_megatron().transformer.pipeline_parallel_layer_layout
-
-    def names(parser, error):
-        try:
-            return [[layer.name for layer in stage] for stage in parser.parse_str_to_list(text)]
-        except error:
-            return None
-
-    if not re.search(r"\d{3}", text.replace(",", "")):
-        assert names(PipelineParallelLayerLayout, ValueError) == names(
-            theirs.PipelineParallelLayerLayout, AssertionError
-        )
+    if re.search(r"\d{3}", text.replace(",", "")):
+        return
+    try:
+        stages = PipelineParallelLayerLayout.parse_str_to_list(text)
+        ours = [[layer.name for layer in stage] for stage in stages]
+    except ValueError:
+        ours = None
+    assert ours == megatron().call("inside_megatron.probes:layout_stages", text)

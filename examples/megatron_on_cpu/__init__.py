@@ -1,0 +1,1 @@
+"""Runs the real Megatron on CPU ranks. docs/megatron.md says how, and what that shows."""
