@@ -31,6 +31,7 @@ def parse_options(words=None):
     add("--checkpoint", type=Path, required=True, help="a folder that all ranks share")
     add("--steps", type=positive, default=200, help="stop after this step (default: 200)")
     add("--save-every", type=positive, default=50, metavar="STEPS", help="(default: 50)")
+    add("--keep", type=positive, default=2, metavar="SAVES", help="of this run (default: 2)")
     add("--log-every", type=positive, default=10, metavar="STEPS", help="(default: 10)")
     add("--lr", type=float, default=3e-3, help="the learning rate (default: 0.003)")
     add("--swap-folder", type=Path, help="swap the optimizer to files here, not to host memory")
@@ -101,9 +102,13 @@ def train(options):
             say(f"step {step:5}  loss {losses[step]:.4f}  {tokens / (now - since):9,.0f} tokens/s")
             logged, since = step, now
         if step % options.save_every == 0 or step == options.steps:
-            parallel.save(options.checkpoint, optimizer, {"step": step})
-            say(f"saved to {options.checkpoint}")
-    optimizer.close()
+            # In the background. If it fails, the next save or close() raises.
+            parallel.save(
+                options.checkpoint, optimizer, {"step": step}, keep=options.keep, wait=False
+            )
+    optimizer.close()  # Waits for the last save.
+    if losses:
+        say(f"saved to {options.checkpoint}")
     return losses
 
 

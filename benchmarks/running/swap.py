@@ -1,4 +1,4 @@
-"""Measures swap=DIRECTORY beside no swap, and checkpoints beside torch.save and torch.load.
+"""Measures swap=DIRECTORY beside no swap, checkpoints beside torch.save, and background saves.
 
     python benchmarks/running/swap.py --directory /scratch
 
@@ -76,6 +76,42 @@ def torch_save(optimizer, path):
     os.close(folder)
 
 
+def held_up(optimizer, path, pause):
+    """What a background save costs a training loop: in the call, and in all until it has ended."""
+
+    def iteration():
+        start = time.perf_counter()
+        time.sleep(pause)
+        optimizer.step()
+        return time.perf_counter() - start
+
+    before = iteration()
+    start = time.perf_counter()
+    pending = optimizer.save_state_dict_to_file(path, wait=False)
+    in_call, beside = time.perf_counter() - start, []
+    while not pending.done():
+        beside.append(iteration())
+    pending.wait()
+    usual = (before + iteration()) / 2
+    return in_call, in_call + sum(beside) - usual * len(beside)
+
+
+def race_background(optimizers, path, arguments):
+    print(f"Training held up by a save, with {arguments.pause} s between steps (median, range):")
+    for name, optimizer in optimizers.items():
+        rounds = []
+        for _ in range(arguments.repeats):
+            start = time.perf_counter()
+            optimizer.save_state_dict_to_file(path)
+            rounds.append((time.perf_counter() - start, *held_up(optimizer, path, arguments.pause)))
+        blocking = statistics.median(times[0] for times in rounds)
+        labels = "blocking", "background, in the call", "background, in all"
+        for label, times in zip(labels, zip(*rounds, strict=True), strict=True):
+            median, spread = statistics.median(times), f"{min(times):.2f}-{max(times):.2f}"
+            line = f"  {f'{label}, {name}':<36}{median:6.2f} s ({spread}) {median / blocking:6.2f}x"
+            print(line, flush=True)
+
+
 def make_gradients(arguments):
     shapes = [(rows * arguments.hidden, columns * arguments.hidden) for rows, columns in LAYER]
     weights = arguments.gib * GIB / OPTIMIZERS[arguments.optimizer][1]
@@ -91,6 +127,7 @@ def measure_memory(swapped, path, state_bytes):
     for name, action in {
         "step": swapped.step,
         "save": lambda: swapped.save_state_dict_to_file(path),
+        "background save": lambda: swapped.save_state_dict_to_file(path, wait=False).wait(),
         "load": lambda: swapped.load_state_dict_from_file(path),
     }.items():
         peak = peak_bytes(action) - before
@@ -109,7 +146,6 @@ def run(folder, arguments):
     measure_memory(swapped, ours, state_bytes)
     assert_equal(plain, swapped)
 
-    print("Median time (range), its ratio to the first, and state a second:")
     steps = {"step": plain.step, "step, swapped": swapped.step}
     saves = {
         "torch.save": lambda: torch_save(plain, theirs),
@@ -123,8 +159,12 @@ def run(folder, arguments):
         "load_state_dict_from_file, swapped": lambda: swapped.load_state_dict_from_file(ours),
     }
     races = {None: [steps, saves, loads], "step": [steps], "checkpoint": [saves, loads]}
-    for actions in races[arguments.only]:
-        race(actions, arguments.repeats, state_bytes)
+    if arguments.only in races:
+        print("Median time (range), its ratio to the first, and state a second:")
+        for actions in races[arguments.only]:
+            race(actions, arguments.repeats, state_bytes)
+    if arguments.only in (None, "background"):
+        race_background({"unswapped": plain, "swapped": swapped}, ours, arguments)
     swapped.close()
 
 
@@ -134,7 +174,16 @@ def main():
     parser.add_argument("--gib", type=float, default=2, help="of state (default: 2)")
     parser.add_argument("--hidden", type=int, default=768, help="less makes a step quicker")
     parser.add_argument("--optimizer", choices=OPTIMIZERS, default="muon")
-    parser.add_argument("--only", choices=["step", "checkpoint"], help="time only this")
+    parser.add_argument(
+        "--only", choices=["step", "checkpoint", "background"], help="time only this"
+    )
+    parser.add_argument(
+        "--pause",
+        type=float,
+        default=1,
+        help="seconds between the steps beside a background save, in which the host waits as it "
+        "would for an accelerator's forward and backward pass (default: 1)",
+    )
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5)

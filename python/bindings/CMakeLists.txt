@@ -4,8 +4,9 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # One module a half, so that planning never loads an OpenMP runtime ahead of PyTorch's.
+# Each has a domain of its own, so that neither translates the exceptions of the other.
 function(meshwright_module half)
-  nanobind_add_module(_${half} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN meshwright)
+  nanobind_add_module(_${half} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN meshwright_${half})
   meshwright_configure(_${half})
   meshwright_add_folders(_${half} ${half})
   target_include_directories(_${half} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

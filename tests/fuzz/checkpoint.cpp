@@ -70,7 +70,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::ofstream(file, std::ios::binary) << resealed(bytes);
   try {
     if (is_index) {
-      latest_job_save(folder.path);
+      find_job_saves(folder.path);
     } else {
       read_all(is_json ? folder.path : file);
     }

@@ -89,3 +89,10 @@ def copy_unmastered_weights(optimizer, saved):
     for param, weight in zip(params_of(optimizer), saved["weights"], strict=True):
         if param.dtype == torch.float32:
             local_part(param).copy_(weight)
+
+
+def assert_file_holds(path, saved, **options):
+    """Loads into a new optimizer, and compares its state with the snapshot's bit for bit."""
+    optimizer = make_optimizer(make_params(seed=9), **options)
+    optimizer.load_state_dict_from_file(path)
+    torch.testing.assert_close(snapshot(optimizer)["state"], saved["state"], rtol=0, atol=0)

@@ -4,17 +4,20 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "meshwright/base/names.h"
+#include "meshwright/storage/arena.h"
 #include "meshwright/storage/checkpoint_folder.h"
 #include "meshwright/storage/checkpoint_reader.h"
 #include "meshwright/storage/checkpoint_writer.h"
 #include "meshwright/storage/chunk_stream.h"
-#include "meshwright/storage/job_folder.h"
+#include "meshwright/storage/damage.h"
+#include "meshwright/storage/job_save.h"
 #include "meshwright/storage/swap_store.h"
 #include "running/capsule.h"
 
@@ -40,19 +43,47 @@ void bind_checkpoint_folder(nanobind::module_& module) {
   nanobind::class_<storage::RankFile>(module, "RankFile")
       .def(nanobind::init<std::string, int, std::string>(), "name"_a, "stage"_a, "checksum"_a);
   module.def("is_checkpoint_folder", &storage::is_checkpoint_folder, "path"_a, WithoutGil());
-  module.def("begin_folder_save", &storage::begin_folder_save, "folder"_a, WithoutGil());
   module.def("rank_file_name", &storage::rank_file_name, "save"_a, "rank"_a);
-  module.def("commit_folder_save", &storage::commit_folder_save, "folder"_a, "files"_a,
-             WithoutGil());
-  module.def("remove_uncommitted", &storage::remove_uncommitted, "folder"_a, WithoutGil());
+  nanobind::class_<storage::FolderSave>(module, "FolderSave")
+      .def(nanobind::init<std::filesystem::path>(), "folder"_a, WithoutGil())
+      .def_prop_ro("number", &storage::FolderSave::number)
+      .def("commit", &storage::FolderSave::commit, "files"_a, WithoutGil())
+      .def("abandon", &storage::FolderSave::abandon, WithoutGil());
 }
 
 void bind_job_folder(nanobind::module_& module) {
   using namespace nanobind::literals;
-  module.def("latest_job_save", &storage::latest_job_save, "folder"_a, WithoutGil());
-  module.def("job_save_path", &storage::job_save_path, "folder"_a, "save"_a);
-  module.def("begin_job_save", &storage::begin_job_save, "folder"_a, WithoutGil());
-  module.def("commit_job_save", &storage::commit_job_save, "folder"_a, "save"_a, WithoutGil());
+  nanobind::class_<storage::JobSaves>(module, "JobSaves")
+      .def_ro("newest_first", &storage::JobSaves::newest_first)
+      .def_ro("warnings", &storage::JobSaves::warnings);
+  module.def("find_job_saves", &storage::find_job_saves, "path"_a, WithoutGil());
+  nanobind::class_<storage::JobSaveIndex>(module, "JobSaveIndex")
+      .def_ro("format_version", &storage::JobSaveIndex::format_version)
+      .def_ro("ranks", &storage::JobSaveIndex::ranks)
+      .def_ro("checksum", &storage::JobSaveIndex::checksum);
+  module.def("read_job_save", &storage::read_job_save, "save"_a, WithoutGil());
+
+  nanobind::class_<storage::OwnSaves>(module, "OwnSaves")
+      .def(nanobind::init<>())
+      .def("add", &storage::OwnSaves::add, "save"_a, "checksum"_a, WithoutGil())
+      .def("prune", &storage::OwnSaves::prune, "folder"_a, "keep"_a, WithoutGil());
+  nanobind::class_<storage::JobSave>(module, "JobSave")
+      .def(nanobind::init<std::filesystem::path>(), "folder"_a, WithoutGil())
+      .def_prop_ro("draft_name", &storage::JobSave::draft_name)
+      .def("commit", &storage::JobSave::commit, "parts"_a, "own"_a, WithoutGil())
+      .def("abandon", &storage::JobSave::abandon, WithoutGil());
+}
+
+void bind_damage(nanobind::module_& module) {
+  const nanobind::exception<storage::DamageError> damaged(module, "DamagedCheckpoint",
+                                                          PyExc_ValueError);
+  nanobind::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const storage::MissingFileError& error) {
+      PyErr_SetString(PyExc_FileNotFoundError, error.what());
+    }
+  });
 }
 
 }  // namespace
@@ -89,6 +120,14 @@ void bind_swap(nanobind::module_& module) {
           "sizes"_a, WithoutGil())
       .def("close", &SwapStore::close, WithoutGil());
 
+  nanobind::class_<storage::Arena>(module, "Arena")
+      .def_ro("slab_bytes", &storage::Arena::slab_bytes)
+      .def_ro("slab_of", &storage::Arena::slab_of)
+      .def_ro("offset_of", &storage::Arena::offset_of);
+  module.def(
+      "plan_arena", [](const std::vector<int64_t>& sizes) { return storage::plan_arena(sizes); },
+      "sizes"_a);
+
   nanobind::class_<storage::Chunk>(module, "Chunk")
       .def_ro("begin", &storage::Chunk::begin)
       .def_ro("end", &storage::Chunk::end);
@@ -115,15 +154,17 @@ void bind_checkpoints(nanobind::module_& module) {
 
   nanobind::class_<CheckpointWriter>(module, "CheckpointWriter")
       .def(nanobind::init<const std::filesystem::path&, std::vector<TensorInfo>, std::string>(),
-           "path"_a, "tensors"_a, "description"_a)
+           "path"_a, "tensors"_a, "description"_a, WithoutGil())
       .def(
           "write",
-          [](CheckpointWriter& self, size_t index, nanobind::handle capsule) {
-            const auto bytes = memory_of(capsule);
+          [](CheckpointWriter& self, const std::vector<size_t>& indices,
+             const nanobind::list& capsules) {
+            std::vector<std::span<std::byte>> bytes;
+            for (const nanobind::handle capsule : capsules) bytes.push_back(memory_of(capsule));
             const nanobind::gil_scoped_release unlocked;
-            self.write(index, bytes);
+            for (size_t i = 0; i < bytes.size(); ++i) self.write(indices.at(i), bytes[i]);
           },
-          "index"_a, "capsule"_a)
+          "indices"_a, "capsules"_a)
       .def("commit", &CheckpointWriter::commit, WithoutGil())
       .def("discard", &CheckpointWriter::discard, WithoutGil());
 
@@ -133,6 +174,16 @@ void bind_checkpoints(nanobind::module_& module) {
       .def(nanobind::init<const std::filesystem::path&, const storage::Place&>(), "path"_a,
            "place"_a)
       .def_prop_ro("description", &CheckpointReader::description)
+      .def_prop_ro(
+          "first_bytes",
+          [](const CheckpointReader& self) {
+            std::vector<int64_t> sizes;
+            for (const auto& stored : self.first_tensors()) {
+              sizes.push_back(stored.info.piece_bytes());
+            }
+            return sizes;
+          },
+          "The size of each tensor in the first file that is tried.")
       .def("verify", &CheckpointReader::verify, "wanted"_a, "threads"_a, WithoutGil())
       .def(
           "read",
@@ -142,6 +193,7 @@ void bind_checkpoints(nanobind::module_& module) {
             self.read(index, bytes, threads);
           },
           "index"_a, "capsule"_a, "threads"_a);
+  bind_damage(module);
   bind_checkpoint_folder(module);
   bind_job_folder(module);
 }

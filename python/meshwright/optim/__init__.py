@@ -1,9 +1,10 @@
 """Muon and AdamW: batched, fused, sharded across ranks, and with state that can be swapped out."""
 
 from meshwright.optim import _pickled_names
+from meshwright.optim._checkpoint.background import BackgroundSave
 from meshwright.optim.adamw import AdamW
 from meshwright.optim.muon import Muon
 
-__all__ = ["AdamW", "Muon"]
+__all__ = ["AdamW", "BackgroundSave", "Muon"]
 
 _pickled_names.register()

@@ -3,21 +3,28 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import torch
 from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
-from meshwright import _running
-from meshwright.optim._checkpoint import files, loading, state_dicts
+from meshwright.optim._checkpoint import loading, state_dicts
+from meshwright.optim._checkpoint.background import BackgroundSave
 from meshwright.optim._checkpoint.description import Description
-from meshwright.optim._checkpoint.peers import Peers
+from meshwright.optim._checkpoint.peers import Committee, Peers
+from meshwright.optim._checkpoint.reading import FileSource
+from meshwright.optim._checkpoint.saver import Save, Saver
+from meshwright.optim._checkpoint.writing import StateContents, write_checkpoint
 from meshwright.optim._state.holder import StateHolder
-from meshwright.optim._state.masters import refresh_master
+from meshwright.optim._state.masters import refreshed_state
 from meshwright.optim._state.spec import Chunk, Keeps, Slot, StateSpec
 from meshwright.optim._state.swap import SwapTarget
+
+AnyPath = str | os.PathLike[str]
 
 
 class StatefulOptimizer(torch.optim.Optimizer):
@@ -35,7 +42,7 @@ class StatefulOptimizer(torch.optim.Optimizer):
         self.skipped_steps = 0
         self._process_group = process_group
         self._swap_options = swap, swap_times
-        self._holder = StateHolder(swap, swap_times)
+        self._start_holding()
         self._closed = False
         super().__init__(params, defaults)
 
@@ -45,12 +52,24 @@ class StatefulOptimizer(torch.optim.Optimizer):
         # Made on sight, or torch.distributed.checkpoint would make it by a step, which counts.
         if not self._holder.states and not self._closed:
             self._create_state()
+        self._holder.release()
         return self._holder.states
 
     @state.setter
     def state(self, states: defaultdict[torch.Tensor, Any]) -> None:
         is_usable = isinstance(states, defaultdict)
         self._holder.states = states if is_usable else defaultdict(dict, states)
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether a step or a load stopped halfway. Saves refuse until a load, or until you set it
+        to False."""
+        return self._holder.guard.is_torn
+
+    @interrupted.setter
+    def interrupted(self, value: bool) -> None:
+        with self._holder.guard.turn():
+            self._holder.guard.is_torn = value
 
     def state_dict(self) -> dict[str, Any]:
         """As in torch.optim, but without callbacks. Under swap its tensors are the mirrors.
@@ -59,13 +78,12 @@ class StatefulOptimizer(torch.optim.Optimizer):
         """
         for before in self._optimizer_state_dict_pre_hooks.values():
             before(self)
-        self._create_state()
-        slots, states = self._slots(), self._holder.states
-        for slot in slots:
-            if slot.spec.master:
-                with self._holder.resident(slot.param, to_write=False):
-                    refresh_master(slot.param, states.get(slot.param, {}))
-        packed = state_dicts.pack(slots, states, self.param_groups)
+        with self._holder.guard.reading():
+            self._create_state()
+            self._holder.release()
+            slots, held = self._slots(), self._holder.states
+            states = {p: refreshed_state(p, self._holder) for _, _, p, _ in slots if p in held}
+            packed = state_dicts.pack(slots, self._holder.handed_out(states), self.param_groups)
         for after in self._optimizer_state_dict_post_hooks.values():
             changed = after(self, packed)
             packed = packed if changed is None else changed
@@ -84,69 +102,82 @@ class StatefulOptimizer(torch.optim.Optimizer):
             saved = saved if changed is None else changed
         slots = self._slots()
         has_owners = any(slot.spec.keeps is not Keeps.LOCAL for slot in slots)
-        self._load(
-            lambda: state_dicts.StateDictSource(saved, slots, self.param_groups),
-            self._peers() if has_owners else Peers([]),
-        )
+        peers = self._peers() if has_owners else Peers([])
+        source = partial(state_dicts.StateDictSource, saved, slots, self.param_groups)
+        self._load(self._open(source, peers), peers)
+
+    @overload
+    def save_state_dict_to_file(
+        self, path: AnyPath, *, process_group: ProcessGroup | None = ..., wait: Literal[True] = ...
+    ) -> None: ...
+
+    @overload
+    def save_state_dict_to_file(
+        self, path: AnyPath, *, process_group: ProcessGroup | None = ..., wait: Literal[False]
+    ) -> BackgroundSave: ...
 
     def save_state_dict_to_file(
-        self, path: str | os.PathLike[str], *, process_group: ProcessGroup | None = None
-    ) -> None:
+        self, path: AnyPath, *, process_group: ProcessGroup | None = None, wait: bool = True
+    ) -> BackgroundSave | None:
         """Saves state, masters and options as safetensors, with checksums.
 
         `path` holds what it did before until the whole checkpoint is on the disk. For a sharded
         optimizer it is a folder, and every rank must call this. `process_group` joins optimizers
         of other parameters, such as pipeline stages, in the one checkpoint.
+
+        With `wait=False` a thread writes the current step while later ones are taken. Call `wait()`
+        on the result to know that it is on the disk.
         """
-        path = Path(path)
-        slots, states, sharing = self._slots(), self._holder.states, self._peers()
-        committee = files.Committee(sharing, process_group)
-        committee.peers.agree(self._create_state)
-        # Only its owner can tell whether a frozen parameter has state.
-        frozen = [s.number for s in slots if not s.param.requires_grad and states.get(s.param)]
-        with_state = {slot.number for slot in slots if slot.param.requires_grad}
-        with_state.update(*sharing.gather(frozen).values())
-        description = Description.of(slots, with_state, self.param_groups, self.skipped_steps)
+        target = Path(path) if wait else Path(path).absolute()
+        with self._holder.guard.turn():
+            committee = Committee(self._peers(), process_group)
 
-        def write(file: Path) -> str:
-            return files.write_file(file, description, slots, self._holder)
+            def capture() -> Save:
+                state = self._capture(committee)
+                return Save([state], partial(write_checkpoint, target, state, committee))
 
-        if committee.peers.groups or _running.is_checkpoint_folder(path):
-            files.write_folder(path, committee, write)
-        else:
-            write(path)
+            return self._saver.run(committee.peers, capture, wait)
 
     def load_state_dict_from_file(
-        self, path: str | os.PathLike[str], *, process_group: ProcessGroup | None = None
+        self, path: AnyPath, *, process_group: ProcessGroup | None = None
     ) -> None:
         """Loads a checkpoint from any number of ranks, and writes its masters into the weights.
 
         One that is damaged or does not fit is a ValueError, and changes nothing on any rank.
         `process_group` is as for the save.
         """
-        slots = self._slots()
-        committee = files.Committee(self._peers(), process_group)
-        source = self._load(
-            lambda: files.FileSource(Path(path), committee, slots, self.param_groups),
-            committee.peers,
-        )
-        self.skipped_steps = source.description.skipped_steps
+        committee = Committee(self._peers(), process_group)
+        committee.peers.agree(self._saver.settle)
+        self._load(self._open_file(Path(path), committee), committee.peers)
 
     def close(self) -> None:
-        """Frees the state and removes the swap files. Tensors that you still hold stay valid."""
-        self._closed = True
-        self._holder.close()
+        """Frees the state and removes the swap files. Tensors that you still hold stay valid.
+
+        It waits for a background save first, and raises if that has failed.
+        """
+        with self._holder.guard.turn():
+            try:
+                self._saver.close()
+            finally:
+                self._closed = True
+                self._holder.close()
 
     def __getstate__(self) -> dict[str, Any]:
         names = "skipped_steps", "_process_group", "_swap_options", "_closed"
-        return {**super().__getstate__(), **{name: getattr(self, name) for name in names}}
+        with self._holder.guard.reading():
+            pickled = {**super().__getstate__(), **{name: getattr(self, name) for name in names}}
+            return pickled | {"state": self._holder.handed_out(pickled["state"])}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({key: value for key, value in state.items() if key != "state"})
         if "_holder" not in vars(self):
-            self._holder = StateHolder(*self._swap_options)
+            self._start_holding()
         if "state" in state:
             self.state = state["state"]
+
+    def _start_holding(self) -> None:
+        self._holder = StateHolder(*self._swap_options)
+        self._saver = Saver(self._holder.guard)
 
     def _describe_state(self, param: torch.Tensor, group: dict[str, Any]) -> StateSpec:
         """Asked once a parameter, on every rank, when any state is first needed."""
@@ -154,6 +185,11 @@ class StatefulOptimizer(torch.optim.Optimizer):
 
     def _check_group(self, group: dict[str, Any]) -> None:
         """Raises ValueError for options that a step could not follow."""
+
+    def _stepping(self) -> AbstractContextManager[None]:
+        """Surrounds a step. One that raises after `_stream` has begun is marked as interrupted."""
+        self._saver.warn_of_failure()
+        return self._holder.guard.stepping()
 
     def _stream(self, units: Sequence[Sequence[torch.Tensor]]) -> Iterator[Chunk]:
         """The state of `units` in order, to be updated in place and then let go.
@@ -188,19 +224,59 @@ class StatefulOptimizer(torch.optim.Optimizer):
         params = (param for group in self.param_groups for param in group["params"])
         return Peers.sharing(params, self._process_group)
 
-    def _load(
+    def _capture(self, committee: Committee) -> StateContents:
+        """This rank's file of a checkpoint. Every rank of `committee` calls this, in its turn."""
+        slots, states, sharing = self._slots(), self._holder.states, self._peers()
+        committee.peers.agree(self._create_state)
+        # Only its owner can tell whether a frozen parameter has state.
+        frozen = [s.number for s in slots if not s.param.requires_grad and states.get(s.param)]
+        steps, frozen_with_state = zip(
+            *sharing.gather((self._holder.guard.steps, frozen)).values(), strict=True
+        )
+        with_state = {slot.number for slot in slots if slot.param.requires_grad}
+        with_state.update(*frozen_with_state)
+
+        def capture() -> StateContents:
+            if len(set(steps)) > 1:
+                raise RuntimeError(
+                    f"cannot save: the ranks have taken from {min(steps)} to {max(steps)} steps; "
+                    "save after the same step on each, from the thread that trains"
+                )
+            description = Description.of(slots, with_state, self.param_groups, self.skipped_steps)
+            return StateContents(description, slots, self._holder)
+
+        return committee.peers.on_all(capture)
+
+    def _open_file(self, path: Path, committee: Committee) -> FileSource:
+        slots = self._slots()
+        return self._open(
+            lambda: FileSource(path, committee, slots, self.param_groups), committee.peers
+        )
+
+    def _open(
         self, open_source: Callable[[], loading.AnySource], peers: Peers
     ) -> loading.AnySource:
+        """The half of a load that checks everything, and changes nothing."""
+
         def open_checked() -> loading.AnySource:
             source = open_source()
             for group in source.groups:
                 self._check_group(group)
             return source
 
-        source = peers.on_all(open_checked)
-        loading.load(source, self._slots(), self._holder, peers, self._process_group)
-        for group, merged in zip(self.param_groups, source.groups, strict=True):
-            group.update(merged)
+        return peers.on_all(open_checked)
+
+    def _load(
+        self, source: loading.Source, peers: Peers, rest: Callable[[], None] | None = None
+    ) -> None:
+        """The other half. `rest` loads whatever else belongs to the same step."""
+        with self._holder.guard.loading():
+            loading.load(source, self._slots(), self._holder, peers, self._process_group)
+            for group, merged in zip(self.param_groups, source.groups, strict=True):
+                group.update(merged)
+            if isinstance(source, FileSource):
+                self.skipped_steps = source.description.skipped_steps
+            if rest is not None:
+                peers.agree(rest)
         for after in self._optimizer_load_state_dict_post_hooks.values():
             after(self)
-        return source

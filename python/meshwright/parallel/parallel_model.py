@@ -14,9 +14,11 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor.parallel import loss_parallel
 
+from meshwright import _running
 from meshwright.hooks import PowerSGDState
-from meshwright.optim import AdamW, Muon
-from meshwright.parallel import checkpoint
+from meshwright.optim import AdamW, BackgroundSave, Muon
+from meshwright.parallel._checkpoint import loading, saving
+from meshwright.parallel._checkpoint.contents import Job
 from meshwright.parallel.data_parallel import LocalStage
 from meshwright.parallel.gradients import Gradients
 from meshwright.parallel.loss import Loss
@@ -57,6 +59,7 @@ class ParallelModel:
         self._step_options: dict[str, Any] = {"return_outputs": False} if can_drop else {}
         whole_step = functools.partial(self._whole_step, self.schedule.step)
         self.schedule.step = whole_step  # type: ignore[method-assign]
+        self._own_saves = _running.OwnSaves()
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.parts, self.mesh, self.schedule))
@@ -102,25 +105,41 @@ class ParallelModel:
         return AdamW(self.module.named_parameters(), **options)
 
     def save(
-        self, folder: str | os.PathLike[str], optimizer: Muon | AdamW, progress: dict[str, Any]
-    ) -> None:
+        self,
+        folder: str | os.PathLike[str],
+        optimizer: Muon | AdamW,
+        progress: dict[str, Any],
+        *,
+        keep: int = 1,
+        wait: bool = True,
+    ) -> BackgroundSave | None:
         """Saves the weights, the optimizer, the hook's and the random state, and `progress`.
 
-        `folder` is shared by all ranks. It holds its earlier save until this one is complete.
-        `progress`, such as the step and a scheduler's state_dict, must suit `torch.load`.
+        Args:
+            folder: Shared by all ranks. Its earlier saves stay until this one is complete.
+            progress: Such as the step and a scheduler's state_dict: plain values and tensors.
+            keep: How many of the saves that this object wrote or loaded stay in `folder`, this one
+                included. No other save is ever removed.
+            wait: If False, a thread writes the current step while later ones are taken. Call
+                `wait()` on the result to know that it is on the disk.
         """
-        checkpoint.save(Path(folder), self._saved(optimizer), progress)
+        job = self._job(optimizer)
+        return saving.save(Path(folder), job, progress, self._own_saves, keep, wait)
 
     def load(
         self, folder: str | os.PathLike[str], optimizer: Muon | AdamW
     ) -> dict[str, Any] | None:
-        """Restores the last complete save and returns its `progress`, or None if there is none."""
-        return checkpoint.load(Path(folder), self._saved(optimizer))
+        """Restores the newest whole save and returns its `progress`; None if none was ever made.
 
-    def _saved(self, optimizer: Muon | AdamW) -> checkpoint.Contents:
+        `folder` may also be one save, such as "run/save-3". A damaged save is passed over with a
+        warning. If none is whole, this raises and changes nothing.
+        """
+        return loading.load(Path(folder), self._job(optimizer), self._own_saves)
+
+    def _job(self, optimizer: Muon | AdamW) -> Job:
         plan = self.plan
         split = f"tp {plan.tp}, pp {plan.pp}, dp {plan.dp}, {plan.rank_order}, {plan.layout}"
-        return checkpoint.Contents(self.module, optimizer, self.hook_states, self.device, split)
+        return Job(self.module, optimizer, self.hook_states, self.device, self.mesh, split)
 
     def _run(self, step: Any, tokens: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         for name, given in (("tokens", tokens), ("labels", labels)):

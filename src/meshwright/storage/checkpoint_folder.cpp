@@ -1,94 +1,148 @@
 #include "meshwright/storage/checkpoint_folder.h"
 
 #include <algorithm>
-#include <charconv>
-#include <map>
+#include <cerrno>
 #include <system_error>
+#include <utility>
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "meshwright/base/error.h"
 #include "meshwright/storage/file.h"
 #include "meshwright/storage/manifest.h"
+#include "meshwright/storage/save_names.h"
 
 namespace meshwright::storage {
 namespace {
 
-constexpr std::string_view kSavePrefix = "save-";
 constexpr std::string_view kRankInfix = ".rank-";
+constexpr std::string_view kClaimSuffix = ".claim";
 
-/// The ranks' files in `folder`, finished or not, each with the number of its save.
-std::map<std::string, int64_t> list_rank_files(const std::filesystem::path& folder) {
-  std::map<std::string, int64_t> saves;
-  std::error_code ignored;
-  for (std::filesystem::directory_iterator entry(folder, ignored), end; entry != end;
-       entry.increment(ignored)) {
-    const std::string name = entry->path().filename().string();
-    if (!name.starts_with(kSavePrefix)) continue;
-    uint32_t save = 0;
-    const auto [rest, failure] =
-        std::from_chars(name.data() + kSavePrefix.size(), name.data() + name.size(), save);
-    if (failure == std::errc() && std::string_view(rest).starts_with(kRankInfix)) {
-      saves.emplace(name, save);
+bool is_claim(const SaveName& entry) {
+  return entry.rest == kClaimSuffix;
+}
+
+/// The claims and the ranks' files in `folder`, finished or not, highest number first.
+std::vector<SaveName> list_save_files(const std::filesystem::path& folder) {
+  auto names = list_save_names(folder);
+  std::erase_if(names, [](const SaveName& entry) {
+    const bool is_rank_file =
+        entry.rest.starts_with(kRankInfix) &&
+        (entry.rest.ends_with(".safetensors") || entry.rest.ends_with(".part"));
+    return !is_claim(entry) && !is_rank_file;
+  });
+  return names;
+}
+
+/// Removes the ranks' files of a save that can no longer commit, unless it already has.
+void remove_unless_listed(const std::filesystem::path& folder, int64_t save) {
+  std::error_code failure;
+  try {
+    std::vector<RankFile> listed;
+    if (std::filesystem::exists(folder / kManifestName, failure) || failure) {
+      listed = read_manifest(folder);
     }
+    for (const SaveName& entry : list_save_files(folder)) {
+      if (entry.number == save && !is_claim(entry) &&
+          std::ranges::find(listed, entry.name, &RankFile::name) == listed.end()) {
+        std::filesystem::remove(folder / entry.name, failure);
+      }
+    }
+  } catch (const Error&) {
+    return;  // Without a manifest to go by, any of the files may be the checkpoint.
   }
-  return saves;
 }
 
 }  // namespace
 
 bool is_checkpoint_folder(const std::filesystem::path& path) {
-  return !list_rank_files(path).empty();
-}
-
-int64_t begin_folder_save(const std::filesystem::path& folder) {
-  std::error_code failure;
-  if (std::filesystem::is_regular_file(folder, failure)) {
-    throw FileError(fmt::format("cannot save to {}: it is a file, but a checkpoint of several "
-                                "ranks is a folder",
-                                folder.string()),
-                    "name another path");
-  }
-  make_folder(folder);
-  const auto saves = list_rank_files(folder);
-  if (saves.empty() && std::filesystem::exists(folder / kManifestName, failure)) {
-    read_manifest(folder);  // Refuses to replace another program's file of that name.
-  }
-  int64_t last = 0;
-  for (const auto& [name, save] : saves) last = std::max(last, save);
-  remove_uncommitted(folder);
-  return last + 1;
+  return !list_save_files(path).empty();
 }
 
 std::string rank_file_name(int64_t save, int rank) {
-  return fmt::format("{}{:06}{}{:05}.safetensors", kSavePrefix, save, kRankInfix, rank);
+  return fmt::format("save-{:06}{}{:05}.safetensors", save, kRankInfix, rank);
 }
 
-void commit_folder_save(const std::filesystem::path& folder, const std::vector<RankFile>& files) {
-  for (const RankFile& file : files) {
-    std::error_code failure;
-    if (!std::filesystem::is_regular_file(folder / file.name, failure)) {
-      throw FileError(fmt::format("cannot finish the checkpoint in {}: another rank wrote {}, but "
-                                  "it is not there",
-                                  folder.string(), file.name),
-                      "give every rank the same path, on a file system that all of them share");
-    }
-  }
-  write_manifest(folder, files);
-  remove_uncommitted(folder);
-}
-
-void remove_uncommitted(const std::filesystem::path& folder) {
-  auto leftovers = list_rank_files(folder);
+FolderSave::FolderSave(std::filesystem::path folder) : folder_(std::move(folder)) {
   std::error_code failure;
-  if (std::filesystem::exists(folder / kManifestName, failure) || failure) {
-    try {
-      for (const RankFile& file : read_manifest(folder)) leftovers.erase(file.name);
-    } catch (const Error&) {
-      return;  // Without a manifest to go by, any of the files may be the checkpoint.
+  if (std::filesystem::is_regular_file(folder_, failure)) {
+    throw FileError(fmt::format("cannot save to {}: it is a file, but a checkpoint of several "
+                                "ranks is a folder",
+                                folder_.string()),
+                    "name another path");
+  }
+  make_folder(folder_);
+  if (std::filesystem::exists(folder_ / kManifestName, failure) && !is_checkpoint_folder(folder_)) {
+    read_manifest(folder_);  // Refuses to replace another program's file of that name.
+  }
+  claim_number();
+  cancel_lower_claims();
+}
+
+void FolderSave::claim_number() {
+  const auto present = list_save_files(folder_);
+  number_ = present.empty() ? 1 : present.front().number + 1;
+  const int descriptor =
+      ::open(claim().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kOrdinaryMode);
+  if (descriptor < 0 && errno == EEXIST) fail_as_overtaken(folder_);
+  if (descriptor < 0) fail_on_path("save to", folder_, errno);
+  ::close(descriptor);
+}
+
+void FolderSave::cancel_lower_claims() {
+  // Listed after the claim, so that of two saves at least one sees the other.
+  for (const SaveName& entry : list_save_files(folder_)) {
+    if (entry.name == claim().filename()) continue;
+    if (entry.number >= number_) {
+      ::unlink(claim().c_str());
+      fail_as_overtaken(folder_);
+    }
+    if (!is_claim(entry)) continue;
+    has_cancelled_ = true;
+    if (::unlink((folder_ / entry.name).c_str()) == 0) {
+      remove_unless_listed(folder_, entry.number);
+    } else if (errno != ENOENT) {
+      fail_on_path("remove", folder_ / entry.name, errno);
     }
   }
-  for (const auto& [name, save] : leftovers) std::filesystem::remove(folder / name, failure);
+}
+
+void FolderSave::commit(const std::vector<RankFile>& files) {
+  try {
+    require_rank_files(folder_, files);
+    const int descriptor = ::open(claim().c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor < 0) fail_on_path("write", claim(), errno);
+    const File manifest(descriptor, folder_ / kManifestName);
+    const std::string text = encode_manifest(files);
+    manifest.write(0, std::as_bytes(std::span(text)));
+    manifest.sync();
+    if (::rename(claim().c_str(), manifest.shown().c_str()) != 0) {
+      fail_on_path("write", manifest.shown(), errno);
+    }
+  } catch (const FileError&) {
+    if (::access(claim().c_str(), F_OK) != 0 && errno == ENOENT) fail_as_overtaken(folder_);
+    throw;
+  }
+  is_committed_ = true;
+  sync_folder(folder_);
+  std::error_code ignored;
+  for (const SaveName& entry : list_save_files(folder_)) {
+    if (entry.number < number_) std::filesystem::remove(folder_ / entry.name, ignored);
+  }
+}
+
+void FolderSave::abandon() const {
+  if (is_committed_) return;
+  remove_unless_listed(folder_, number_);
+  // A save that this one cancelled may still be running. While this claim stays, no other gets
+  // that save's number.
+  if (!has_cancelled_) ::unlink(claim().c_str());
+}
+
+std::filesystem::path FolderSave::claim() const {
+  return folder_ / fmt::format("save-{:06}{}", number_, kClaimSuffix);
 }
 
 }  // namespace meshwright::storage

@@ -8,9 +8,9 @@
 // A checkpoint of several ranks is a folder: a file a rank, and a manifest that lists them. Files
 // are never overwritten, and replacing the manifest is the one step that changes the checkpoint.
 //
-//   one rank:    save = begin_folder_save(folder), and tells the others
-//   every rank:  writes folder / rank_file_name(save, rank), and reports its RankFile
-//   that rank:   commit_folder_save(folder, files), or after a failure remove_uncommitted(folder)
+//   one rank:    FolderSave save(folder), and tells the others its number()
+//   every rank:  writes folder / rank_file_name(number, rank), and reports its RankFile
+//   that rank:   save.commit(files)
 
 namespace meshwright::storage {
 
@@ -24,15 +24,37 @@ struct RankFile {
 /// Whether a save to a folder has ever begun at `path`.
 bool is_checkpoint_folder(const std::filesystem::path& path);
 
-/// Creates the folder, and returns a number that no save in it has.
-int64_t begin_folder_save(const std::filesystem::path& folder);
-
 std::string rank_file_name(int64_t save, int rank);
 
-/// Makes `files`, in the order of their ranks, the checkpoint, and then removes the one before.
-void commit_folder_save(const std::filesystem::path& folder, const std::vector<RankFile>& files);
+/// One save to a folder that other jobs may be saving to as well. The last to begin wins.
+///
+/// It takes no lock, since locks need not reach across NFS or Lustre. A save claims its number by
+/// creating a file exclusively, and commits by renaming that file to the manifest. It begins by
+/// unlinking all lower claims. The server puts a rename and an unlink in some order, so from then
+/// on no lower save can commit, and their files can be removed without a race.
+class FolderSave {
+ public:
+  /// Creates the folder if it is missing.
+  explicit FolderSave(std::filesystem::path folder);
+  FolderSave(const FolderSave&) = delete;
+  FolderSave& operator=(const FolderSave&) = delete;
 
-/// Removes the ranks' files that the manifest does not list. No rank may be writing one.
-void remove_uncommitted(const std::filesystem::path& folder);
+  int64_t number() const { return number_; }
+
+  /// Makes `files`, in the order of their ranks, the checkpoint, and then removes the one before.
+  void commit(const std::vector<RankFile>& files);
+  /// Removes this save's files unless they were committed. No rank may still be writing one.
+  void abandon() const;
+
+ private:
+  void claim_number();
+  void cancel_lower_claims();
+  std::filesystem::path claim() const;
+
+  std::filesystem::path folder_;
+  int64_t number_ = 0;
+  bool has_cancelled_ = false;
+  bool is_committed_ = false;
+};
 
 }  // namespace meshwright::storage

@@ -1,6 +1,5 @@
 #include "meshwright/storage/checkpoint_writer.h"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -15,7 +14,7 @@ namespace meshwright::storage {
 namespace {
 
 /// Long enough for the disk to stream, and short enough to set it to work early.
-constexpr size_t kWriteBlock = size_t{8} << 20;
+constexpr int64_t kWriteBack = int64_t{8} << 20;
 
 Header lay_out(std::vector<TensorInfo> tensors, std::string description) {
   Header header{.description = std::move(description)};
@@ -31,7 +30,7 @@ Header lay_out(std::vector<TensorInfo> tensors, std::string description) {
   }
   // Safetensors allows no gaps, so only the widest types first keeps every tensor aligned.
   int64_t offset = 0;
-  for (const int64_t width : {8, 4, 2}) {
+  for (const int64_t width : {8, 4, 2, 1}) {
     for (StoredTensor& tensor : header.tensors) {
       if (bytes_of(tensor.info.type) != width) continue;
       tensor.offset = offset;
@@ -57,20 +56,19 @@ CheckpointWriter::CheckpointWriter(const std::filesystem::path& path,
 void CheckpointWriter::write(size_t index, std::span<const std::byte> bytes) {
   StoredTensor& tensor = header_.tensors.at(index);
   require_size(tensor.info, bytes.size());
+  const int64_t start = header_.bytes + tensor.offset;
   tensor.checksum = checksum_of_blocks(std::ssize(bytes), [&](int64_t offset, size_t length) {
-    return bytes.subspan(static_cast<size_t>(offset), length);
-  });
-  for (size_t done = 0; done < bytes.size(); done += kWriteBlock) {
-    const auto block = bytes.subspan(done, std::min(kWriteBlock, bytes.size() - done));
-    const int64_t begin = header_.bytes + tensor.offset + static_cast<int64_t>(done);
-    draft_.file().write(begin, block);
-    // Starts the disk on each block of the file as it fills. The sync in commit() reports errors.
-    constexpr auto kBlock = static_cast<int64_t>(kWriteBlock);
-    if (begin / kBlock < (begin + std::ssize(block)) / kBlock) {
-      ::sync_file_range(draft_.file().descriptor(), begin / kBlock * kBlock, kBlock,
+    // Through a copy, so that the sum is of the bytes in the file even if their owner changes them.
+    block_.assign(bytes.begin() + offset, bytes.begin() + offset + static_cast<int64_t>(length));
+    const int64_t begin = start + offset;
+    draft_.file().write(begin, block_);
+    // Starts the disk on each stretch of the file as it fills. The sync in commit() reports errors.
+    if (begin / kWriteBack < (begin + std::ssize(block_)) / kWriteBack) {
+      ::sync_file_range(draft_.file().descriptor(), begin / kWriteBack * kWriteBack, kWriteBack,
                         SYNC_FILE_RANGE_WRITE);
     }
-  }
+    return std::span<const std::byte>(block_);
+  });
   written_[index] = true;
 }
 

@@ -31,6 +31,7 @@ class CheckpointWriter {
   Header header_;
   DraftFile draft_;
   std::vector<bool> written_;
+  std::vector<std::byte> block_;
 };
 
 }  // namespace meshwright::storage

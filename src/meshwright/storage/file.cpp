@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "meshwright/base/error.h"
+#include "meshwright/storage/damage.h"
 
 namespace meshwright::storage {
 namespace {
@@ -19,9 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kScratchSuffix = ".part";
-constexpr size_t kRandomLetters = 16;
-/// Narrowed by the umask, as for any new file.
-constexpr mode_t kOrdinaryMode = 0666;
 
 struct stat status_of(const File& file) {
   struct stat status {};
@@ -46,9 +43,8 @@ void remove_orphans(const fs::path& prefix) {
 
 File create_locked(const fs::path& prefix, const fs::path& shown, mode_t mode, fs::path& path) {
   remove_orphans(prefix);
-  std::random_device random;
   while (true) {
-    path = fmt::format("{}{:08x}{:08x}{}", prefix.string(), random(), random(), kScratchSuffix);
+    path = fmt::format("{}{}{}", prefix.string(), random_word(), kScratchSuffix);
     const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor < 0) fail_on_path("write", shown, errno);
     File file(descriptor, shown);
@@ -75,10 +71,18 @@ fs::path replaceable_target(const fs::path& path) {
 
 }  // namespace
 
+std::string random_word() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
 void fail_on_path(std::string_view verb, const fs::path& path, int code) {
   const bool is_full = code == ENOSPC || code == EDQUOT || code == EFBIG;
+  const std::string message =
+      fmt::format("cannot {} {}: {}", verb, path.string(), std::generic_category().message(code));
+  if (code == ENOENT) throw MissingFileError(message, "check the path");
   throw FileError(
-      fmt::format("cannot {} {}: {}", verb, path.string(), std::generic_category().message(code)),
+      message,
       is_full ? "the disk or your quota is full: free some space, or name a path on another disk"
               : "check the path, its permissions and the disk");
 }
@@ -165,7 +169,12 @@ void ScratchFile::remove() noexcept {
 }
 
 void ScratchFile::rename_to(const fs::path& target) {
-  if (::rename(path_.c_str(), target.c_str()) != 0) fail_on_path("write", file_.shown(), errno);
+  if (::rename(path_.c_str(), target.c_str()) != 0) {
+    if (errno != ENOENT) fail_on_path("write", file_.shown(), errno);
+    throw FileError(
+        fmt::format("cannot write {}: its draft was removed meanwhile", file_.shown().string()),
+        "let no other job write to the same place");
+  }
   path_.clear();
 }
 

@@ -11,6 +11,13 @@
 
 namespace meshwright::storage {
 
+/// Narrowed by the umask, as for any new file.
+inline constexpr mode_t kOrdinaryMode = 0666;
+inline constexpr size_t kRandomLetters = 16;
+
+/// kRandomLetters hexadecimal digits, for a name that no other process has.
+std::string random_word();
+
 /// Throws the FileError for `code`, an errno, as "cannot VERB PATH: ...".
 [[noreturn]] void fail_on_path(std::string_view verb, const std::filesystem::path& path, int code);
 

@@ -24,7 +24,7 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr std::string_view kMetadataKey = "__metadata__";
 constexpr std::string_view kSealMark = R"("header_checksum":")";
 /// In the order of StoredType.
-constexpr std::array<std::string_view, 4> kSafetensorsTypes = {"F32", "BF16", "F16", "F64"};
+constexpr std::array<std::string_view, 5> kSafetensorsTypes = {"F32", "BF16", "F16", "F64", "U8"};
 
 /// What safetensors has no place for: the checksum, and where a piece lies in the whole tensor.
 Json encode_extras(const StoredTensor& tensor) {
@@ -124,9 +124,9 @@ int64_t data_bytes(const std::vector<StoredTensor>& tensors, std::string_view so
 
 void require_file_bytes(const File& file, int64_t needed) {
   if (file.size() >= needed) return;
-  throw Error(fmt::format("{} is truncated: it has {} bytes, but needs at least {}",
-                          file.shown().string(), file.size(), needed),
-              "copy it again, or load an earlier checkpoint");
+  throw DamageError(fmt::format("{} is truncated: it has {} bytes, but needs at least {}",
+                                file.shown().string(), file.size(), needed),
+                    "copy it again, or load an earlier checkpoint");
 }
 
 std::string read_header_bytes(const File& file) {
@@ -136,27 +136,18 @@ std::string read_header_bytes(const File& file) {
   uint64_t length = 0;
   std::memcpy(&length, bytes.data(), kLengthBytes);
   if (bytes.back() != '{' || length > limits::kFileBytes) {
-    throw Error(fmt::format("{} is not a Meshwright checkpoint, or its start is damaged: it has no "
-                            "safetensors header of at most {} MiB",
-                            file.shown().string(), limits::kFileBytes >> 20),
-                bytes.starts_with("PK") ? "for a file from torch.save, use "
-                                          "load_state_dict(torch.load(path))"
-                                        : "check that it is the right file");
+    throw DamageError(
+        fmt::format("{} is not a Meshwright checkpoint, or its start is damaged: it has no "
+                    "safetensors header of at most {} MiB",
+                    file.shown().string(), limits::kFileBytes >> 20),
+        bytes.starts_with("PK") ? "for a file from torch.save, use "
+                                  "load_state_dict(torch.load(path))"
+                                : "check that it is the right file");
   }
   require_file_bytes(file, static_cast<int64_t>(kLengthBytes + length));
   bytes.resize(kLengthBytes + length);
   file.read(0, std::as_writable_bytes(std::span(bytes)));
   return bytes;
-}
-
-/// We write every header ourselves, so one that does not parse was damaged.
-template <class Parse>
-auto or_damaged(std::string_view source, Parse parse) {
-  try {
-    return parse();
-  } catch (const Error& error) {
-    fail_as_damaged(source, error.message());
-  }
 }
 
 }  // namespace
@@ -208,7 +199,7 @@ Header read_header(const File& file) {
   const JsonField top(root, "its header");
   const JsonField metadata = top.find(kMetadataKey).value_or(top);
   // Before the checksum, which a newer format may compute in another way.
-  require_known_format(metadata, source);
+  require_known_format(metadata, source, kFormatVersion);
 
   std::string sealed = bytes;
   Header header{.bytes = std::ssize(bytes), .checksum = seal_header(sealed)};
@@ -226,29 +217,30 @@ Header read_header(const File& file) {
   return header;
 }
 
-void require_known_format(const JsonField& metadata, std::string_view source) {
+void require_known_format(const JsonField& metadata, std::string_view source, int newest) {
   const bool is_object = metadata.json().get_if<Json::Object>() != nullptr;
   const auto format = is_object ? metadata.find("format") : std::nullopt;
   const auto* name = format ? format->json().get_if<std::string>() : nullptr;
   if (name == nullptr || *name != kFormatName) {
-    throw Error(fmt::format("{} is not a Meshwright checkpoint, or is damaged: its format is not "
-                            "given as \"{}\"",
-                            source, kFormatName),
-                "give the path of a checkpoint that Meshwright saved");
+    throw DamageError(
+        fmt::format("{} is not a Meshwright checkpoint, or is damaged: its format is not "
+                    "given as \"{}\"",
+                    source, kFormatName),
+        "give the path of a checkpoint that Meshwright saved");
   }
   const int version =
       or_damaged(source, [&] { return metadata["format_version"].count(1, INT_MAX); });
-  if (version > kFormatVersion) {
+  if (version > newest) {
     throw Error(fmt::format("{} has format version {}, which is newer than version {} that this "
                             "Meshwright reads",
-                            source, version, kFormatVersion),
+                            source, version, newest),
                 "upgrade Meshwright");
   }
 }
 
 void fail_as_damaged(std::string_view source, std::string_view cause) {
-  throw Error(fmt::format("{} is damaged: {}", source, cause),
-              "copy it again, or load an earlier checkpoint");
+  throw DamageError(fmt::format("{} is damaged: {}", source, cause),
+                    "copy it again, or load an earlier checkpoint");
 }
 
 }  // namespace meshwright::storage

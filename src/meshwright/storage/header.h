@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "meshwright/base/json.h"
+#include "meshwright/storage/damage.h"
 #include "meshwright/storage/file.h"
 #include "meshwright/storage/tensor_info.h"
 
@@ -39,10 +40,20 @@ std::string seal_header(std::string& bytes);
 /// Refuses a file that is cut short, foreign or newer, or whose header is damaged.
 Header read_header(const File& file);
 
-/// Refuses a "format" other than ours, and a "format_version" above ours. `source` names the file.
-void require_known_format(const JsonField& metadata, std::string_view source);
+/// Refuses a "format" other than ours, and a "format_version" above `newest`.
+void require_known_format(const JsonField& metadata, std::string_view source, int newest);
 
-/// Throws the Error for a file that has changed since it was saved.
+/// Throws the DamageError for a file that has changed since it was saved.
 [[noreturn]] void fail_as_damaged(std::string_view source, std::string_view cause);
+
+/// We write every header and index ourselves, so one that does not parse was damaged.
+template <class Parse>
+auto or_damaged(std::string_view source, Parse parse) {
+  try {
+    return parse();
+  } catch (const Error& error) {
+    fail_as_damaged(source, error.message());
+  }
+}
 
 }  // namespace meshwright::storage

@@ -147,6 +147,7 @@ std::vector<Mirror> SwapStore::allocate(std::span<const int64_t> sizes) {
   std::vector<Mirror> mirrors(sizes.size(), Mirror({}));
   if (total == 0) return mirrors;
 
+  make_folder(folder_);  // A scratch folder may have been cleaned since the last call.
   const auto file = std::make_shared<SwapFile>(folder_, total);
   files_.push_back(file);
   std::byte* next = file->start();

@@ -13,13 +13,13 @@ inline constexpr int64_t kMostBytes = int64_t{1} << 50;
 /// PyTorch's own limit.
 inline constexpr size_t kMostDimensions = 64;
 
-enum class StoredType { float32, bfloat16, float16, float64 };
+enum class StoredType { float32, bfloat16, float16, float64, uint8 };
 constexpr auto names_of(StoredType /*tag*/) {
-  return std::array{"float32", "bfloat16", "float16", "float64"};
+  return std::array{"float32", "bfloat16", "float16", "float64", "uint8"};
 }
 
 constexpr int64_t bytes_of(StoredType type) {
-  return std::array{4, 2, 2, 8}[static_cast<size_t>(type)];
+  return std::array{4, 2, 2, 8, 1}[static_cast<size_t>(type)];
 }
 
 /// Consecutive indices along one dimension.

@@ -1,5 +1,7 @@
 #include "meshwright/storage/checkpoint_folder.h"
 
+#include <memory>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -8,6 +10,7 @@
 #include "meshwright/storage/checkpoint_reader.h"
 #include "meshwright/storage/checkpoint_writer.h"
 #include "storage/fixtures.h"
+#include "storage/interleavings.h"
 #include "support/errors.h"
 
 namespace meshwright::storage {
@@ -39,9 +42,8 @@ std::vector<float> positions_in(const TensorInfo& tensor) {
   return positions;
 }
 
-std::vector<RankFile> write_pieces(const std::filesystem::path& folder,
+std::vector<RankFile> write_pieces(const std::filesystem::path& folder, int64_t save,
                                    const std::vector<TensorInfo>& pieces) {
-  const int64_t save = begin_folder_save(folder);
   std::vector<RankFile> files;
   for (const TensorInfo& piece : pieces) {
     const std::string name = rank_file_name(save, static_cast<int>(files.size()));
@@ -50,6 +52,14 @@ std::vector<RankFile> write_pieces(const std::filesystem::path& folder,
     writer.write(0, std::as_bytes(std::span(values)));
     files.push_back({.name = name, .checksum = writer.commit()});
   }
+  return files;
+}
+
+std::vector<RankFile> save_pieces(const std::filesystem::path& folder,
+                                  const std::vector<TensorInfo>& pieces) {
+  FolderSave save(folder);
+  auto files = write_pieces(folder, save.number(), pieces);
+  save.commit(files);
   return files;
 }
 
@@ -86,7 +96,7 @@ TEST(CheckpointFolder, AnyPieceIsReadFromAnyGridOfPiecesAndReplicas) {
       for (const auto& cut : columns)
         pieces.insert(pieces.end(), 2, piece_of({rows, {{0, 4}}, cut}));
     }
-    commit_folder_save(folder.path(), write_pieces(folder.path(), pieces));
+    save_pieces(folder.path(), pieces);
     EXPECT_EQ(names_in(folder.path()).size(), pieces.size() + 1);
     EXPECT_EQ(read_piece(folder.path(), piece_of({})), positions_in(piece_of({})));
     for (int rank = 0; rank < 12; ++rank) {
@@ -98,50 +108,78 @@ TEST(CheckpointFolder, AnyPieceIsReadFromAnyGridOfPiecesAndReplicas) {
 
 TEST(CheckpointFolder, ASaveCountsOnlyOnceItIsCommitted) {
   const TemporaryFolder folder;
-  const auto first = write_pieces(folder.path(), kHalves);
+  FolderSave first_save(folder.path());
+  const auto first = write_pieces(folder.path(), first_save.number(), kHalves);
   EXPECT_TRUE(refuses([&] { CheckpointReader{folder.path()}; }, {"holds no checkpoint"}));
-  commit_folder_save(folder.path(), first);
-  const auto second = write_pieces(folder.path(), kHalves);
+  first_save.commit(first);
+  FolderSave second_save(folder.path());
+  const auto second = write_pieces(folder.path(), second_save.number(), kHalves);
   EXPECT_EQ(CheckpointReader(folder.path()).description(), "1");
 
   std::filesystem::remove(folder / second[1].name);
-  EXPECT_TRUE(refuses([&] { commit_folder_save(folder.path(), second); }, {"all of them share"}));
+  EXPECT_TRUE(refuses([&] { second_save.commit(second); }, {"all of them share"}));
   overwrite(folder / "save-notes.txt", "mine");
-  remove_uncommitted(folder.path());
+  second_save.abandon();
   EXPECT_EQ(names_in(folder.path()), (std::vector<std::string>{"manifest.json", first[0].name,
                                                                first[1].name, "save-notes.txt"}));
 }
 
 TEST(CheckpointFolder, AMissingOrForeignFileIsRefusedByName) {
   const TemporaryFolder folder;
-  const auto files = write_pieces(folder.path(), kHalves);
-  commit_folder_save(folder.path(), files);
+  const auto files = save_pieces(folder.path(), kHalves);
   const auto read_whole = [&] { read_piece(folder.path(), piece_of({})); };
-  std::filesystem::rename(folder / write_pieces(folder.path(), kHalves)[1].name,
+  std::filesystem::rename(folder / write_pieces(folder.path(), 2, kHalves)[1].name,
                           folder / files[1].name);
   EXPECT_TRUE(refuses(read_whole, {files[1].name, "from another save"}));
   std::filesystem::remove(folder / files[1].name);
   EXPECT_TRUE(refuses(read_whole, {files[1].name, "No such file"}));
 
-  commit_folder_save(folder.path(), write_pieces(folder.path(), {kHalves[0], kHalves[0]}));
+  save_pieces(folder.path(), {kHalves[0], kHalves[0]});
   EXPECT_TRUE(refuses(read_whole, {"does not hold all of tensor \"w\""}));
 }
 
 TEST(CheckpointFolder, AChangedManifestIsRefusedAndCostsNoFiles) {
   const TemporaryFolder folder;
-  commit_folder_save(folder.path(), write_pieces(folder.path(), kHalves));
+  save_pieces(folder.path(), kHalves);
   std::string manifest = contents_of(folder / "manifest.json");
   manifest[manifest.find("rank-00001")] = 'R';
   overwrite(folder / "manifest.json", manifest);
   EXPECT_TRUE(refuses([&] { CheckpointReader{folder.path()}; }, {"manifest.json is damaged"}));
-  begin_folder_save(folder.path());
+  FolderSave(folder.path()).abandon();
   EXPECT_EQ(names_in(folder.path()).size(), 3U);
+
+  std::filesystem::remove(folder / "manifest.json");
+  FolderSave(folder.path()).abandon();
+  EXPECT_EQ(names_in(folder.path()).size(), 2U);
+}
+
+TEST(CheckpointFolder, OneOfTwoSavesWinsInEveryOrder) {
+  check_every_interleaving(
+      [](const std::filesystem::path& folder) -> SaverSteps {
+        const auto save = std::make_shared<std::optional<FolderSave>>();
+        const auto files = std::make_shared<std::vector<RankFile>>();
+        return {[=] { save->emplace(folder); },
+                [=] { *files = write_pieces(folder, (*save)->number(), kHalves); },
+                [=] { (*save)->commit(*files); }, [=] { (*save)->abandon(); }};
+      },
+      [](const std::filesystem::path& folder) {
+        EXPECT_EQ(read_piece(folder, piece_of({})), positions_in(piece_of({})));
+      });
+}
+
+TEST(CheckpointFolder, ACancelledSavesNumberIsNotGivenAgain) {
+  const TemporaryFolder folder;
+  FolderSave cancelled(folder.path());
+  FolderSave(folder.path()).abandon();
+  EXPECT_GT(FolderSave(folder.path()).number(), cancelled.number());
+  const auto files = write_pieces(folder.path(), cancelled.number(), kHalves);
+  EXPECT_TRUE(refuses([&] { cancelled.commit(files); }, {"another save to it has taken over"}));
 }
 
 TEST(CheckpointFolder, AnotherProgramsManifestIsNotReplaced) {
   const TemporaryFolder folder;
   overwrite(folder / "manifest.json", R"({"name": "my data"})");
-  EXPECT_TRUE(refuses([&] { begin_folder_save(folder.path()); }, {"not a Meshwright checkpoint"}));
+  EXPECT_TRUE(refuses([&] { FolderSave{folder.path()}; }, {"not a Meshwright checkpoint"}));
 }
 
 }  // namespace

@@ -14,6 +14,8 @@
 #include <sys/resource.h>
 
 #include "meshwright/storage/checkpoint.h"
+#include "meshwright/storage/header.h"
+#include "meshwright/storage/job_save.h"
 
 namespace meshwright::storage {
 
@@ -92,5 +94,20 @@ struct Vectors {
 
   std::vector<float> values;
 };
+
+/// Writes the one file of a job's save, and returns what its commit takes.
+inline JobParts write_job_files(const std::filesystem::path& draft, Vectors state) {
+  const std::string name = rank_file_name(1, 0);
+  save_checkpoint(draft / "weights" / name, state.tensors());
+  const Header header = read_header(File::open_to_read(draft / "weights" / name));
+  return {{"weights", {{.name = name, .checksum = header.checksum}}}};
+}
+
+inline void save_job(const std::filesystem::path& folder, const Vectors& state, OwnSaves& own,
+                     int keep = 1) {
+  const JobSave save(folder);
+  save.commit(write_job_files(folder / save.draft_name(), state), own);
+  own.prune(folder, keep);
+}
 
 }  // namespace meshwright::storage

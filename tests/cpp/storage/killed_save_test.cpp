@@ -9,6 +9,7 @@
 #include "meshwright/storage/checkpoint.h"
 #include "meshwright/storage/checkpoint_folder.h"
 #include "meshwright/storage/checkpoint_writer.h"
+#include "meshwright/storage/job_save.h"
 #include "storage/fixtures.h"
 
 // Files change only in system calls, so killing a save before and after each of its calls leaves
@@ -69,19 +70,19 @@ void check_every_point(const std::function<void(const std::filesystem::path&, Ve
 }
 
 void save_as_two_ranks(const std::filesystem::path& folder, Vectors state) {
-  const int64_t save = begin_folder_save(folder);
+  FolderSave save(folder);
   const auto tensors = state.tensors();
   std::vector<RankFile> files;
   for (size_t rank = 0; rank < 2; ++rank) {
     const auto owned = std::span(tensors).subspan(rank * tensors.size() / 2, tensors.size() / 2);
     std::vector<TensorInfo> infos;
     for (const StateTensor& tensor : owned) infos.push_back(tensor.info);
-    const std::string name = rank_file_name(save, static_cast<int>(rank));
+    const std::string name = rank_file_name(save.number(), static_cast<int>(rank));
     CheckpointWriter writer(folder / name, infos, "");
     for (size_t i = 0; i < owned.size(); ++i) writer.write(i, owned[i].mirror.bytes());
     files.push_back({.name = name, .checksum = writer.commit()});
   }
-  commit_folder_save(folder, files);
+  save.commit(files);
 }
 
 TEST(KilledSave, LeavesTheOldFileOrTheNewOne) {
@@ -91,6 +92,31 @@ TEST(KilledSave, LeavesTheOldFileOrTheNewOne) {
 
 TEST(KilledSave, LeavesTheOldFolderOrTheNewOne) {
   check_every_point(save_as_two_ranks);
+}
+
+TEST(KilledSave, LeavesAJobItsOldSaveOrTheNewOne) {
+  const Vectors old_state(2, 1);
+  const Vectors new_state(2, 1000);
+  std::set<bool> outcomes;
+  Fate fate = Fate::killed;
+  for (int point = 0; fate == Fate::killed; point += 2) {  // As it enters each call.
+    const TemporaryFolder folder;
+    OwnSaves own;
+    save_job(folder.path(), old_state, own);
+    fate = kill_at(point, [&] { save_job(folder.path(), new_state, own); });
+    if (fate == Fate::untraceable) GTEST_SKIP() << "this system does not allow ptrace";
+    // Every save that has its name is whole, and the newest is tried first.
+    const auto saves = find_job_saves(folder.path()).newest_first;
+    ASSERT_FALSE(saves.empty()) << "point " << point;
+    for (const auto& save : saves) {
+      Vectors loaded(2, 0);
+      read_job_save(save);
+      load_checkpoint(save / "weights", loaded.tensors());
+      ASSERT_TRUE(loaded == (save.filename() == "save-1" ? old_state : new_state));
+    }
+    if (fate == Fate::killed) outcomes.insert(saves.front().filename() == "save-2");
+  }
+  EXPECT_EQ(outcomes.size(), 2U);
 }
 
 }  // namespace

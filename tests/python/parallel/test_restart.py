@@ -13,8 +13,8 @@ import pytest
 import torch.distributed as dist
 
 from meshwright import _running
-from meshwright.optim import Muon
-from meshwright.parallel import ParallelModel, apply_plan, checkpoint
+from meshwright.optim._checkpoint.writing import FileContents
+from meshwright.parallel import ParallelModel, apply_plan
 from planned_models import new_model, own_batch, write_config, write_plan
 from rank_pool import RankFailure
 
@@ -24,9 +24,9 @@ JOB = {"optimizer": "muon", "swap_optimizer": True}
 # Where rank 1 or the leading rank 0 dies: before which call of which function.
 KILLS = {
     "training": (1, ParallelModel, "clip_grad_norm_", 6),
-    "saving-the-optimizer": (1, Muon, "save_state_dict_to_file", 2),
-    "saving-the-hook": (1, checkpoint, "_write_own", 2),
-    "committing": (0, _running, "commit_job_save", 2),
+    "saving-the-optimizer": (1, FileContents, "write", 4),
+    "saving-the-hook": (1, FileContents, "write", 6),
+    "committing": (0, _running.JobSave, "commit", 2),
 }
 
 
@@ -34,7 +34,16 @@ def train(config, plan, folder, kill=None):
     example = runpy.run_path(str(EXAMPLE))["train"].__globals__
     example["apply_plan"] = functools.partial(apply_plan, start_powerSGD_iter=2)
     words = ["--config", config, "--plan", plan, "--text", EXAMPLE, "--checkpoint", folder]
-    words += ["--steps", 7, "--save-every", 4, "--swap-folder", config.with_name("swap")]
+    words += [
+        "--steps",
+        7,
+        "--save-every",
+        4,
+        "--keep",
+        1,
+        "--swap-folder",
+        config.with_name("swap"),
+    ]
     if kill and dist.get_rank() == KILLS[kill][0]:
         die_before(*KILLS[kill][1:])
     return example["train"](example["parse_options"]([str(word) for word in words]))

@@ -1,7 +1,4 @@
 import json
-import os
-import signal
-import time
 
 import pytest
 import safetensors
@@ -107,42 +104,3 @@ def test_a_full_disk_spares_the_last_checkpoint(backend, any_swap, full_disk, tm
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == contents
     assert_same(snapshot(optimizer), before)
-
-
-def save_in_child(optimizer, path, seconds):
-    """Kills the save after `seconds` unless that is None, and returns how long it ran."""
-    reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
-        try:
-            start = time.perf_counter()
-            if seconds is not None:
-                signal.signal(signal.SIGALRM, signal.SIG_DFL)
-                signal.setitimer(signal.ITIMER_REAL, seconds)
-            optimizer.save_state_dict_to_file(path)
-            os.write(writing, str(time.perf_counter() - start).encode())
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with os.fdopen(reading) as pipe:
-        lasted = pipe.read()
-    os.waitpid(child, 0)
-    return float(lasted) if lasted else seconds
-
-
-# The C++ tests kill a save at each of its system calls. This does it by the clock, from Python.
-@pytest.mark.run_all
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_save_killed_at_200_moments_leaves_the_old_or_the_new(backend, swap, tmp_path):
-    path = tmp_path / "saved"
-    optimizer = make_optimizer(make_params(), backend=backend, swap=swap)
-    versions = []
-    for number in 1, 2:
-        train(optimizer, number).save_state_dict_to_file(path)
-        versions.append(path.read_bytes())
-    whole = max(save_in_child(optimizer, path, None) for _ in range(5))
-    outcomes = set()
-    for moment in range(1, 201):
-        path.write_bytes(versions[0])
-        save_in_child(optimizer, path, 1.5 * whole * moment / 200)
-        outcomes.add(versions.index(path.read_bytes()))
-    assert outcomes == {0, 1}

@@ -12,7 +12,7 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.placement_types import _StridedShard
 
 from meshwright import _running
-from meshwright.optim._checkpoint import files
+from meshwright.optim._checkpoint import writing
 from meshwright.optim._sharding.local_tensors import local_part
 from meshwright.optim._state.spec import STEP
 from rank_pool import RankFailure
@@ -150,9 +150,9 @@ def die_in_save(path, victim, moment):
         os.kill(os.getpid(), signal.SIGKILL)
 
     if dist.get_rank() == victim and moment == "writing":
-        files.to_dlpack = die
+        writing.to_dlpack = die
     elif dist.get_rank() == victim:
-        _running.commit_folder_save = die
+        _running.FolderSave.commit = die
     save_steps(path, 1, 2)
 
 

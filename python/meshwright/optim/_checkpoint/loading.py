@@ -69,6 +69,8 @@ def load(
     # First, so that a full swap disk is also found before any change.
     saved = [slot for slot in slots if source.names(slot) is not None]
     peers.agree(lambda: holder.reserve([slot.param for slot in saved]))
+    holder.release()
+    holder.guard.begin_change()
     written = peers.agree(lambda: [s.number for s in slots if _fill(s, source, holder)])
     if group is not None and peers.groups:
         share_weights(slots, written, group)
@@ -80,7 +82,7 @@ def _fill(slot: Slot, source: Source, holder: StateHolder) -> bool:
     if names is None:
         holder.states.pop(slot.param, None)
         return False
-    with holder.resident(slot.param, to_write=True):
+    with holder.writable(slot.param):
         state = holder.renew(slot.param)
         for key in state.keys() - names:
             start(state[key], key, slot.param)

@@ -4,8 +4,21 @@ import dataclasses
 
 import torch
 
+from meshwright import _running
+from meshwright.optim._checkpoint.group_options import dtype_name
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 from meshwright.optim._sharding.shard_indices import own_coordinate, shard_at
+from meshwright.optim._state.spec import STEP, Slot
+
+
+def state_infos(slot: Slot, dtypes: dict[str, torch.dtype]) -> dict[str, _running.TensorInfo]:
+    """This rank's part of the state of a parameter, as a file names it."""
+    runs, infos = local_runs(slot.param), {}
+    for key, dtype in dtypes.items():
+        shape, piece = ([], []) if key == STEP else (list(slot.param.shape), runs)
+        name = f"state.{slot.number}.{key}"
+        infos[key] = _running.TensorInfo(name, dtype_name(dtype), shape, piece)
+    return infos
 
 
 def local_runs(param: torch.Tensor) -> list[list[tuple[int, int]]]:

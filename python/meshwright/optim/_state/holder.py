@@ -1,14 +1,18 @@
 """Creates an optimizer's state, and keeps it in its mirrors."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 
 import torch
 
+from meshwright import _running
 from meshwright.optim._sharding.local_tensors import local_part
+from meshwright.optim._state.guard import StepGuard
+from meshwright.optim._state.snapshot import Snapshot
 from meshwright.optim._state.spec import MASTER, STEP, Chunk, Keeps, State, StateSpec
 from meshwright.optim._state.swap import Blank, Mirrored, Swap, SwapTarget, check_swap_options
 
@@ -67,6 +71,9 @@ class StateHolder:
     def __init__(self, swap: SwapTarget, swap_times: int) -> None:
         check_swap_options(swap, swap_times)
         self.states: defaultdict[torch.Tensor, State] = defaultdict(dict)
+        self.guard = StepGuard()
+        self._snapshot: Snapshot | None = None
+        self._swap_times = swap_times
         self._swap = None if swap is None else Swap(swap, swap_times)
         # By id: hashing a tensor is a call into Python, which shows in a step on small matrices.
         self._entries: dict[int, _Entry] = {}
@@ -89,6 +96,8 @@ class StateHolder:
         mirrors = iter(self._swap.allocate([b for _, blanks in lacking for b in blanks.values()]))
         for entry, blanks in lacking:
             entry.mirrors = {key: next(mirrors) for key in blanks}
+        if self._swap.has_files:
+            self.guard.share_with_forks()
 
     def complete(self, params: Sequence[torch.Tensor]) -> list[State]:
         """The state of each of `params`, with whatever it lacked."""
@@ -97,27 +106,59 @@ class StateHolder:
         for param, state in zip(params, states, strict=True):
             entry = self._entries[id(param)]
             if not entry.is_complete(state):
-                with self.resident(param, to_write=True):
+                with self.writable(param):
                     entry.mend(state)
         return states
 
     def stream(self, units: Sequence[Sequence[torch.Tensor]]) -> Iterator[Chunk]:
-        """The complete state of `units`, in one chunk unless it is swapped."""
-        states = iter(self.complete([param for unit in units for param in unit]))
+        """The complete state of `units`, in one chunk unless it is swapped or being saved."""
+        complete = iter(self.complete([param for unit in units for param in unit]))
+        states = [list(islice(complete, len(unit))) for unit in units]
+        snapshot = self._active_snapshot()
         if self._swap is None:
-            return iter([Chunk(range(len(units)), [list(islice(states, len(u))) for u in units])])
-        return self._swap.stream(
+            self.guard.begin_change()
+            if snapshot is None:
+                return iter([Chunk(range(len(units)), states)])
+            return _once_released(self._cut(states), states, snapshot)
+        mirrored = [
             [
-                [Mirrored(next(states), self._entries[id(p)].mirrors, p.device) for p in unit]
-                for unit in units
+                Mirrored(s, self._entries[id(p)].mirrors, p.device)
+                for p, s in zip(*pair, strict=True)
             ]
-        )
+            for pair in zip(units, states, strict=True)
+        ]
+        self.guard.begin_change()
+        chunks = self._swap.stream(mirrored)
+        return chunks if snapshot is None else _once_released(chunks, states, snapshot)
 
-    def resident(self, param: torch.Tensor, to_write: bool) -> AbstractContextManager[None]:
-        """Surrounds each use of the state of `param` outside a step."""
-        if self._swap is None:
-            return nullcontext()
-        return self._swap.resident(self._entries[id(param)].mirrors.values(), to_write)
+    def resident(
+        self, tensors: Iterable[torch.Tensor], to_write: bool
+    ) -> AbstractContextManager[None]:
+        """Surrounds each use of tensors of the state outside a step."""
+        return nullcontext() if self._swap is None else self._swap.resident(tensors, to_write)
+
+    def writable(self, param: torch.Tensor) -> AbstractContextManager[None]:
+        """Surrounds a write to the mirrors of `param` outside a step."""
+        mirrors = self._entries[id(param)].mirrors.values()
+        self.release(mirrors)
+        return self.resident(mirrors, to_write=True)
+
+    def snapshot(self, tensors: Sequence[torch.Tensor]) -> Snapshot:
+        """Keeps the values that `tensors` have now until they are written. One at a time."""
+        mirrors = {id(t) for entry in self._entries.values() for t in entry.mirrors.values()}
+        self._snapshot = Snapshot(tensors, mirrors)
+        return self._snapshot
+
+    def release(self, tensors: Iterable[torch.Tensor] | None = None) -> None:
+        """Returns once no background save needs `tensors`, or any, as they are."""
+        if snapshot := self._active_snapshot():
+            snapshot.release(tensors)
+
+    def handed_out(self, states: Mapping[torch.Tensor, State]) -> Mapping[torch.Tensor, State]:
+        """`states` for a caller to save. A fork gets copies, which its parent cannot step."""
+        if not self.guard.is_borrowed:
+            return states
+        return {param: copy.deepcopy(state) for param, state in states.items()}
 
     def renew(self, param: torch.Tensor) -> State:
         """Gives a reserved parameter new state, for a load to overwrite.
@@ -132,6 +173,30 @@ class StateHolder:
         self._entries.clear()
         if self._swap is not None:
             self._swap.close()
+
+    def _active_snapshot(self) -> Snapshot | None:
+        snapshot = self._snapshot
+        return snapshot if snapshot is not None and snapshot.is_active else None
+
+    def _cut(self, states: list[list[State]]) -> Iterator[Chunk]:
+        sizes = [sum(tensor.nbytes for tensor in _tensors_of([unit])) for unit in states]
+        for cut in _running.cut_into_chunks(sizes, self._swap_times):
+            yield Chunk(range(cut.begin, cut.end), states[cut.begin : cut.end])
+
+
+def _once_released(
+    chunks: Iterator[Chunk], states: list[list[State]], snapshot: Snapshot
+) -> Iterator[Chunk]:
+    """The step follows the writer through the state, a chunk behind it."""
+    snapshot.prefer(_tensors_of(states))
+    for chunk in chunks:
+        snapshot.release(_tensors_of(states[unit] for unit in chunk.units))
+        yield chunk
+
+
+def _tensors_of(units: Iterable[list[State]]) -> list[torch.Tensor]:
+    values = (value for unit in units for state in unit for value in state.values())
+    return [value for value in values if isinstance(value, torch.Tensor)]
 
 
 def start(tensor: torch.Tensor, key: str, param: torch.Tensor) -> None:

@@ -6,21 +6,29 @@ import torch
 import torch.distributed as dist
 
 from meshwright.optim._sharding.local_tensors import local_part
+from meshwright.optim._state.holder import StateHolder
 from meshwright.optim._state.spec import MASTER, Keeps, Slot, State
 
 
-def refresh_master(param: torch.Tensor, state: State) -> None:
-    """Takes over the elements of the weight that something other than a step has changed.
+def refreshed_state(param: torch.Tensor, holder: StateHolder) -> State:
+    """The state of `param`, whose master has taken over what others have changed in the weight.
 
     A step does the same. Without it, loading a save would undo the change.
     """
+    state = holder.states[param]
     if MASTER not in state:
-        return
+        return state
     weight = local_part(param)
-    master = state[MASTER].to(weight.device)
-    rounded = master.to(weight.dtype)
-    if not _are_equal(rounded, weight):
-        state[MASTER].copy_(torch.where(rounded == weight, master, weight))
+    with holder.resident([state[MASTER]], to_write=False):
+        master = state[MASTER].to(weight.device)
+        rounded = master.to(weight.dtype)
+        if _are_equal(rounded, weight):
+            return state
+        refreshed = torch.where(rounded == weight, master, weight)
+        if holder.guard.is_borrowed:  # A write would reach the process that is training.
+            return {**state, MASTER: refreshed}
+        state[MASTER].copy_(refreshed)
+    return state
 
 
 def share_weights(

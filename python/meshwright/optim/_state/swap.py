@@ -48,6 +48,21 @@ def check_swap_options(target: object, times: object) -> None:
         )
 
 
+def host_arena(sizes: Sequence[int], pinned: bool) -> list[torch.UntypedStorage]:
+    """Storages cut from a few slabs. PyTorch rounds each pinned allocation up to a power of two."""
+    arena = _running.plan_arena(sizes)
+    slabs = [
+        torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned).untyped_storage()
+        for size in arena.slab_bytes
+    ]
+    return [
+        slabs[slab][start : start + size]
+        if size
+        else torch.empty(0, device="cpu").untyped_storage()
+        for slab, start, size in zip(arena.slab_of, arena.offset_of, sizes, strict=True)
+    ]
+
+
 class Swap:
     """Makes mirrors, and brings them to their devices a chunk at a time."""
 
@@ -57,15 +72,20 @@ class Swap:
         # By the id of their tensors, which the caller keeps until close().
         self._in_files: dict[int, _running.Mirror] = {}
 
+    @property
+    def has_files(self) -> bool:
+        return bool(self._in_files)
+
     @torch.inference_mode(False)
     def allocate(self, blanks: Sequence[Blank]) -> list[torch.Tensor]:
         """A mirror for each blank. Each has a storage of its own, as torch.save expects."""
-        if self._store is None:
-            return [
-                torch.empty(shape, dtype=dtype, device="cpu", pin_memory=device.type != "cpu")
-                for shape, dtype, device in blanks
-            ]
         sizes = [blank.shape.numel() * blank.dtype.itemsize for blank in blanks]
+        if self._store is None:
+            pieces = host_arena(sizes, pinned=any(blank.device.type != "cpu" for blank in blanks))
+            return [
+                torch.empty(0, dtype=dtype, device="cpu").set_(piece).view(shape).detach()
+                for (shape, dtype, _), piece in zip(blanks, pieces, strict=True)
+            ]
         tensors = []
         for (shape, dtype, _), mirror in zip(blanks, self._store.allocate(sizes), strict=True):
             if shape.numel() == 0:

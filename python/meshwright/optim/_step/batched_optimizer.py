@@ -123,9 +123,8 @@ class BatchedOptimizer(StatefulOptimizer):
             with torch.enable_grad():
                 loss = closure()
         with torch.no_grad():
-            taken = self._step()
+            taken = self._guarded_step()
         if not taken:
-            self.skipped_steps += 1
             warnings.warn(
                 f"a gradient is not finite, so the step was skipped ({self.skipped_steps} so far)",
                 RuntimeWarning,
@@ -134,6 +133,12 @@ class BatchedOptimizer(StatefulOptimizer):
         return loss
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _guarded_step(self) -> bool:
+        with self._stepping():
+            taken = self._step()
+            self.skipped_steps += not taken
+        return taken
+
     def _step(self) -> bool:
         groups = self.param_groups
         params = [param for group in groups for param in group["params"]]

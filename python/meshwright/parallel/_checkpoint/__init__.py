@@ -1,0 +1,1 @@
+"""A whole job's checkpoint. docs/checkpoints.md describes the format."""
