@@ -11,6 +11,8 @@ BIN := $(CURDIR)/.venv/bin
 RUN := $(BIN)/python -m
 ENVIRONMENT := .venv/ready
 MEGATRON := .venv/megatron/0.21.0
+TWO_DEVICES := --device h100-sxm --nodes 1 --devices-per-node 2 --seq-length 64 \
+  --global-batch-size 8 --top 1
 CXX_FILES = $(shell find src cli python tests benchmarks examples -name '*.cpp' -o -name '*.h')
 
 BUILD_PACKAGES := g++ cmake ninja-build nlohmann-json3-dev libfmt-dev libutfcpp-dev libxxhash-dev
@@ -23,7 +25,7 @@ WITH_PYTHON := -DMESHWRIGHT_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 BUILD := cmake --build
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: demo command library modules test train lint format sanitized sanitize fuzz benchmarks \
+.PHONY: demo command library modules test train megatron lint format sanitized sanitize fuzz benchmarks \
   test-install help clean build-packages test-packages clang-packages
 
 demo: command ## Plan DeepSeek-V3 on 2,048 H800s. Needs no Python.
@@ -57,6 +59,11 @@ train: modules ## Train a small model from a plan on two ranks. Run it again to 
 	  --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 examples/train.py \
 	  --plan build/train-plan.json --config examples/config.json --text docs/*.md \
 	  --checkpoint build/train $(TRAIN_ARGS)
+
+megatron: command $(MEGATRON) ## Plan a tiny dense model and a tiny MoE, and train both in Megatron.
+	build/meshwright plan examples/config.json $(TWO_DEVICES) --tp 2 --output build/dense-plan.json
+	build/meshwright plan examples/moe-config.json $(TWO_DEVICES) --ep 2 --output build/moe-plan.json
+	PYTHONPATH=examples $(RUN) megatron_on_cpu --text README.md build/dense-plan.json build/moe-plan.json
 
 lint: clang-packages modules ## Run clang-format, ruff, mypy and clang-tidy.
 	@clang-format --dry-run -Werror $(CXX_FILES)

@@ -26,8 +26,8 @@ class _Inert:
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         pass
 
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        return _do_nothing
+    def __getattr__(self, name: str) -> Callable[..., "_Inert"]:
+        return _Inert
 
 
 def _do_nothing(*arguments: Any, **keywords: Any) -> None:

@@ -1,0 +1,26 @@
+"""What must change in a plan's flags for a CPU, which has no Transformer Engine."""
+
+from collections.abc import Sequence
+
+# They choose kernels, and change neither the model nor how it is split.
+NEED_TRANSFORMER_ENGINE = ("--tp-comm-overlap", "--moe-permute-fusion", "--moe-grouped-gemm")
+# Megatron's defaults for these are NCCL and the kernels of Transformer Engine, Apex and Triton.
+FOR_A_CPU = (
+    *("--transformer-impl", "local", "--distributed-backend", "gloo"),
+    *("--no-rope-fusion", "--no-gradient-accumulation-fusion", "--no-persist-layer-norm"),
+    *("--no-masked-softmax-fusion", "--no-bias-swiglu-fusion"),
+)
+# What every user adds, in some form. This tokenizer only reports --vocab-size.
+FOR_ANY_RUN = (
+    *("--tokenizer-type", "NullTokenizer", "--num-workers", "0", "--no-one-logger"),
+    *("--eval-iters", "0", "--eval-interval", "1000000"),
+)
+
+
+def dropped_flags(printed: Sequence[str]) -> list[str]:
+    return [word for word in printed if word in NEED_TRANSFORMER_ENGINE]
+
+
+def flags_for_a_cpu(printed: Sequence[str]) -> list[str]:
+    kept = [word for word in printed if word not in NEED_TRANSFORMER_ENGINE]
+    return [*FOR_ANY_RUN, *kept, *FOR_A_CPU]
