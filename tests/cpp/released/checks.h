@@ -45,7 +45,7 @@ void expect_enumerators(std::initializer_list<Enum> values, const std::string& n
     EXPECT_EQ(static_cast<int>(value), number++) << names;
     if constexpr (meshwright::NamedEnum<Enum>) {
       EXPECT_TRUE(meshwright::parse_name<Enum>(meshwright::name_of(value), "name") == value);
-      found.append(found.empty() ? "" : " ").append(meshwright::name_of(value));
+      found.append(found.empty() ? "" : " ").append(names_of(value)[number - 1]);
     }
   }
   if constexpr (meshwright::NamedEnum<Enum>) {

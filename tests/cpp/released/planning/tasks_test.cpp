@@ -104,7 +104,7 @@ TEST(ReleasedTasks, ValidateAndCalibrate) {
   EXPECT_TRUE(is_nccl_tests_output(timings) && !is_nccl_tests_output(table));
   MeasurementSet measured;
   read_run_table(table, "runs.jsonl", "", measured);
-  const ValidateResult result = validate(measured.runs);
+  const ValidateResult result = validate(measured.runs, /*leave_models_out=*/false);
   EXPECT_EQ(result.runs.at(0).id, "mine");
   EXPECT_NEAR(result.summary.by_grade.at(0).bias, result.runs[0].step_seconds / 2 - 1, 1e-9);
   EXPECT_DOUBLE_EQ(summarize_errors("mine", {0.1, -0.3}).mean_error, 0.2);

@@ -77,8 +77,8 @@ TEST(ReleasedOptim, BuffersAndOptions) {
       Error);
   EXPECT_EQ(best_instruction_set(), available_instruction_sets().back());
 
-  const MuonOptions options{
-      .scale = named_scale("match_rms_adamw"), .extra_scale_factor = 2, .split = {4, 2}};
+  const ShapeScale scale = named_scale("match_rms_adamw");
+  const MuonOptions options{.scale = scale, .extra_scale_factor = 2, .split = {4, 2}};
   const Stack stack = as_stack(Sizes{3, 6, 25}, options);
   EXPECT_TRUE(stack.count == 3 && stack.elements() == 450);
   EXPECT_EQ(row_counts(stack, options), (Sizes{4, 2}));
@@ -91,7 +91,7 @@ TEST(ReleasedOptim, BuffersAndOptions) {
 TEST(ReleasedOptim, IterationsAndTheirCosts) {
   const Iteration usual = named_iteration("simple");
   EXPECT_EQ(usual, custom_iteration(Iteration{{3.4445, -4.775, 2.0315}}, kDefaultSteps));
-  EXPECT_THROW(require_valid(Iteration{{NAN, 0, 0}}), Error);
+  EXPECT_THROW(require_valid(Iteration(1, Coefficients{NAN, 0, 0})), Error);
   EXPECT_EQ(steps_per_segment(usual, 256, 1024, Products::full), kStepsPerSegment);
   static_assert(iteration_flops(2, 3, 1, 1, Products::full) == 4 * 2 * 2 * 3 + 2 * 2 * 2 * 2);
   static_assert(gram_segments(5) == 3 &&
