@@ -23,7 +23,7 @@ struct Load {
   std::vector<Demand> demands;
   double weight = 0;  ///< Its bytes over those of the heaviest load.
 
-  auto operator<=>(const Load&) const = default;
+  auto operator<=>(const Load&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 namespace {

@@ -18,7 +18,7 @@ struct Demand {
   bool closed = true;
 
   int size() const { return static_cast<int>(ranks.size()); }
-  auto operator<=>(const Demand&) const = default;
+  auto operator<=>(const Demand&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// Demands that are priced alike. They are either all pairs, or share no rank.

@@ -27,7 +27,7 @@ struct Run {
   int64_t start = 0;
   int64_t length = 0;
 
-  auto operator<=>(const Run&) const = default;
+  auto operator<=>(const Run&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// For each dimension of a tensor, some of its indices, ascending.

@@ -73,7 +73,7 @@ TEST(Dump, ReadsTheSameHoweverItWasPasted) {
            with_each(kBridgedPairs, "\tGPU0", "^[[4mGPU0"),
            to_lower(kBridgedPairs),
            "{rank 0} using GPU0 GPU1\n" + kBridgedPairs + "GPU0 87 W\n",
-           kPeerStatus + kBridgedPairs + kPeerStatus,
+           join({kPeerStatus, kBridgedPairs, kPeerStatus}, ""),
            kBridgedPairs + kBridgedPairs + kBridgedPairs.substr(0, 80),
        }) {
     EXPECT_EQ(read_dump(text).topology, expected) << text;
