@@ -34,6 +34,13 @@ def assert_reads_back(plan, cluster, folder, **options):
     assert checked["ok"], checked["problems"]
     assert checked["ignored_flags"] == []
     expected = plan.to_dict()
-    for key in ("device_order", "environment", "megatron_args"):
+    for key in (
+        "device_order",
+        "environment",
+        "megatron_args",
+        "launch",
+        "launch_notes",
+        "model_gaps",
+    ):
         del expected[key]
     assert {key: checked[key] for key in expected} == expected

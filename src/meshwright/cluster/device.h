@@ -55,8 +55,18 @@ struct Device {
   Accuracy accuracy;
   /// Where each figure comes from, by its key in a device file. A guess begins with "guess".
   std::map<std::string, std::string> sources;
+  /// CUDA's, such as 9.0 for Hopper; 0 if not stated, and for other vendors.
+  double compute_capability = 0;
 
   bool operator==(const Device&) const = default;
 };
+
+/// For an NVIDIA device that states none, the oldest that has its number formats. 0 for others.
+inline double cuda_capability(const Device& device) {
+  if (device.vendor != Vendor::nvidia) return 0;
+  if (device.compute_capability > 0) return device.compute_capability;
+  if (device.fp8_tflops > 0) return device.node.has_switch() ? 9.0 : 8.9;
+  return device.has_bf16 ? 8.0 : 7.0;
+}
 
 }  // namespace meshwright

@@ -33,6 +33,7 @@ constexpr std::array kDeviceFigures = {
     peak_figure<&Device::fp8_tflops>("fp8_tflops", 0, 1e6),
     peak_figure<&Device::memory_gib>("memory_gib", 0.1, 1e5),
     peak_figure<&Device::hbm_tb_per_s>("hbm_tb_per_s", 0.001, 1e3),
+    peak_figure<&Device::compute_capability>("compute_capability", 0, 100),
 
     kernel_figure<&KernelRates::gemm_efficiency>("gemm_efficiency", 0.01, 1, gemm_times),
     kernel_figure<&KernelRates::fp8_efficiency>("fp8_efficiency", 0.01, 1, gemm_times),

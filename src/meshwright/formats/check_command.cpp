@@ -68,7 +68,9 @@ CheckResult run(const CheckCommand& command) {
   launch.job.precision = command.precision.value_or(launch.job.precision);
   require_valid_margins(command.margins, launch.model, cluster);
   launch.job.routing_imbalance = command.margins.routing_imbalance;
+  launch.job.routing_imbalance_given = command.margins.routing_imbalance_given;
   launch.job.memory_headroom_gib = command.margins.memory_headroom_gib;
+  launch.job.memory_headroom_given = command.margins.memory_headroom_given;
   CheckResult result = check(launch, cluster);
   if (!command.report.empty()) write_text_file(command.report, html_report(result));
   return result;
@@ -83,7 +85,7 @@ void list_fields(Fields& fields, const Fix& fix) {
   fields.add("nodes", fix.nodes);
   list_fields(fields, fix.plan.strategy);
   list_fields(fields, fix.plan.prediction);
-  fields.add("megatron_args", fix.plan.megatron_args);
+  list_launch_fields(fields, fix.plan);
 }
 
 void list_fields(Fields& fields, const CheckResult& result) {

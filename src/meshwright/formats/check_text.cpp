@@ -30,6 +30,7 @@ void print_check_verdict(Page& page, const CheckResult& result) {
         fmt::format("OK: {} fits, at {}.", placement, describe_speed(result.current->prediction)),
         Tone::good);
   }
+  if (result.current) print_cautions(page, result.setting, *result.current);
   page.paragraph(describe_job(result.setting));
   const LoggedFigures& measured = result.launch.measured;
   Words figures;

@@ -40,7 +40,7 @@ void add_software_options(Options& options, Job& job) {
   options.add("use-flash-attn", job.flash_attention, "Fused attention; on by default.")
       .alias("flash-attention");
   options.add("fused-cross-entropy", job.fused_cross_entropy,
-              "Transformer Engine's in-place loss, which only older Megatron accepts.");
+              "Transformer Engine's in-place loss, which needs its release 2.19.");
   options.add("fused-kernels", job.fused_kernels,
               "Fused rotary, activation and gradient accumulation; on by default.");
   options.add("grad-reduce-in-bf16", job.grad_reduce_in_bf16, "Keep gradients in bf16, not fp32.");
@@ -50,6 +50,10 @@ void add_software_options(Options& options, Job& job) {
       .add("moe-pad-expert-input-to-capacity", job.pad_experts,
            "Pad each expert's tokens to a fixed count.")
       .alias("pad-experts");
+  options
+      .add("moe-router-force-load-balancing", job.force_load_balancing,
+           "Replace the router's choices by even ones, as benchmarks do.")
+      .alias("force-load-balancing");
   options.add("make-vocab-size-divisible-by", job.make_vocab_size_divisible_by,
               "The vocabulary is padded to this times TP; 128 by default.");
   options.add("hook", job.hook, "Gradient compression, under --framework pytorch.");
@@ -104,7 +108,15 @@ void add_strategy_options(Options& options, StrategyChoices& choices) {
       .add("use-distributed-optimizer", choices.distributed_optimizer,
            "Shard optimizer state over DP.")
       .alias("distributed-optimizer");
-  options.add("cp-comm-type", choices.cp_comm_type, "How CP exchanges keys and values.");
+  options
+      .add_action<std::string>(
+          "cp-comm-type",
+          [&choices](const std::string& name) {
+            choices.cp_comm_type = parse_cp_comm_type(name, "--cp-comm-type");
+          },
+          "How CP exchanges keys and values. allgather may be written all_gather, as in the flags.")
+      .shown_as("NAME")
+      .choices = all_names<CpCommType>();
   add_overlap_options(options, choices);
   options.add("rank-order", choices.rank_order, kRankOrderHelp).shown_as("ORDER");
   options
@@ -139,10 +151,21 @@ void add_cluster_options(Options& options, ClusterRequest& cluster) {
 }
 
 void add_margin_options(Options& options, Job& job) {
-  options.add("routing-imbalance", job.routing_imbalance,
-              "The busiest expert rank's tokens over the mean; 1 by default.");
-  options.add("memory-headroom-gib", job.memory_headroom_gib,
-              "Memory to leave free on every device.");
+  options.add_action<double>(
+      "routing-imbalance",
+      [&job](double imbalance) {
+        job.routing_imbalance = imbalance;
+        job.routing_imbalance_given = true;
+      },
+      "The busiest expert rank's tokens over the mean. Without it, time is priced at realistic "
+      "routing and memory at balanced routing, and plans have room for 1.3.");
+  options.add_action<double>(
+      "memory-headroom-gib",
+      [&job](double gib) {
+        job.memory_headroom_gib = gib;
+        job.memory_headroom_given = true;
+      },
+      "Memory to leave free on every device. Without it, plans leave 3%.");
 }
 
 void add_job_options(Options& options, JobRequest& request, std::string strategy_heading) {

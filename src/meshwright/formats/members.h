@@ -33,6 +33,9 @@ void for_each_member(MaybeConst<Job> auto& job, auto visit) {
   visit("dispatcher", job.dispatcher);
   visit("pad_experts", job.pad_experts);
   visit("make_vocab_size_divisible_by", job.make_vocab_size_divisible_by);
+  visit("force_load_balancing", job.force_load_balancing);
+  visit("routing_imbalance_given", job.routing_imbalance_given);
+  visit("memory_headroom_given", job.memory_headroom_given);
 }
 
 void for_each_member(MaybeConst<Overlap> auto& overlap, auto visit) {
@@ -88,6 +91,7 @@ void for_each_member(MaybeConst<Prediction> auto& prediction, auto visit) {
   visit("exposed_communication_seconds", prediction.exposed_communication_seconds);
   visit("bubble_seconds", prediction.bubble_seconds);
   visit("optimizer_seconds", prediction.optimizer_seconds);
+  visit("max_routing_imbalance", prediction.max_routing_imbalance);
 }
 
 }  // namespace meshwright

@@ -111,6 +111,7 @@ void print(Page& page, const PlanResult& result) {
                              describe_speed(best.prediction)),
                  Tone::good);
   page.paragraph(describe_job(result.setting));
+  print_cautions(page, result.setting, best);
   page.blank();
   std::vector<std::string> ranks;
   for (size_t rank = 1; rank <= result.plans.size(); ++rank) ranks.push_back(std::to_string(rank));

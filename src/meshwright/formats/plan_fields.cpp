@@ -48,7 +48,21 @@ void list_fields(Fields& fields, const JobPlan& plan) {
   fields.add("job", plan.job);
   fields.add("device_order", plan.plan.device_order);
   fields.add("environment", plan.plan.environment);
-  fields.add("megatron_args", plan.plan.megatron_args);
+  list_launch_fields(fields, plan.plan);
+}
+
+void list_fields(Fields& fields, const LaunchFields& launch) {
+  fields.name("Launch", "What starts a job: its arguments, its variables, and files by name.");
+  fields.add("arguments", launch.arguments);
+  fields.add("environment", launch.environment);
+  fields.add("files", launch.files);
+}
+
+void list_launch_fields(Fields& fields, const Plan& plan) {
+  fields.add("megatron_args", plan.megatron_args);
+  fields.add("launch", LaunchFields{plan.megatron_args, plan.environment, plan.files});
+  fields.add("model_gaps", plan.model_gaps);
+  fields.add("launch_notes", plan.launch_notes);
 }
 
 void list_fields(Fields& fields, const Model& model) {

@@ -11,6 +11,15 @@ struct JobPlan {
   Plan plan;
 };
 
+struct LaunchFields {
+  std::vector<std::string> arguments;
+  std::map<std::string, std::string> environment;
+  std::map<std::string, std::string> files;
+};
+
+void list_fields(Fields& fields, const LaunchFields& launch);
+/// `megatron_args`, `launch`, `model_gaps` and `launch_notes`.
+void list_launch_fields(Fields& fields, const Plan& plan);
 void list_fields(Fields& fields, const Job& job);
 void list_fields(Fields& fields, const Overlap& overlap);
 void list_fields(Fields& fields, const Strategy& strategy);

@@ -11,12 +11,18 @@
 #include "meshwright/formats/plan_fields.h"
 #include "meshwright/model/model_json.h"
 #include "meshwright/parallel/layout.h"
+#include "meshwright/parallel/megatron_args.h"
 
 namespace meshwright {
 namespace {
 
-/// Every member is required, so a new one in members.h needs a new version and a default here.
 constexpr int kPlanFormatVersion = 1;
+
+/// The members that the files of the first release lack.
+bool may_be_absent(std::string_view key) {
+  return key == "force_load_balancing" || key == "routing_imbalance_given" ||
+         key == "memory_headroom_given" || key == "max_routing_imbalance";
+}
 
 template <class Value>
 void read_member(const JsonField& field, Value& value) {
@@ -32,12 +38,16 @@ void read_member(const JsonField& field, Value& value) {
     value = parse_name<Value>(field.text(), field.where());
   } else if constexpr (std::same_as<Value, Stages>) {
     // Read by load_plan, once the model's depth is known.
+  } else if constexpr (OptionalValue<Value>) {
+    read_member(field, value.emplace());
   } else if constexpr (KeyedValues<Value>) {
     for (const std::string& key : field.keys()) read_member(field[key], value[key]);
   } else if constexpr (VectorValue<Value>) {
     for (const JsonField& item : field.items()) read_member(item, value.emplace_back());
   } else {
-    for_each_member(value, [&](const char* key, auto& member) { read_member(field[key], member); });
+    for_each_member(value, [&](const char* key, auto& member) {
+      if (field.find(key) || !may_be_absent(key)) read_member(field[key], member);
+    });
   }
 }
 
@@ -91,6 +101,13 @@ SavedPlan load_plan(const std::filesystem::path& path) {
   read_member(file["device_order"], plan.device_order);
   read_member(file["environment"], plan.environment);
   read_member(file["megatron_args"], plan.megatron_args);
+  if (const auto launch = file.find("launch")) {
+    read_member((*launch)["files"], plan.files);
+    read_member(file["model_gaps"], plan.model_gaps);
+    read_member(file["launch_notes"], plan.launch_notes);
+  } else {
+    plan.model_gaps = megatron_model_gaps(setting.model, setting.job);
+  }
   return {std::move(setting), std::move(plan)};
 }
 

@@ -9,10 +9,10 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
 #include "meshwright/cluster/environment.h"
-#include "meshwright/parallel/megatron_args.h"
 #include "meshwright/parallel/rules.h"
 #include "meshwright/search/layouts.h"
 #include "meshwright/tasks/changes.h"
+#include "meshwright/tasks/describe.h"
 
 namespace meshwright {
 namespace {
@@ -159,6 +159,11 @@ void print_memory(Page& page, const Setting& setting, const Plan& plan) {
     }
   }
   page.table(rows, "rrrrrrrrrrl");
+  if (const auto most = plan.prediction.max_routing_imbalance; most && *most > 0) {
+    page.line(*most >= plan.strategy.ep
+                  ? "  It fits at any routing imbalance."
+                  : fmt::format("  It fits up to a routing imbalance of {:g}.", *most));
+  }
   if (setting.job.swap_optimizer) {
     page.line(fmt::format(
         "  Swap frees {:.1f} GiB of a device, and takes {:.1f} GiB of a node's host memory.",
@@ -166,25 +171,30 @@ void print_memory(Page& page, const Setting& setting, const Plan& plan) {
   }
 }
 
-std::vector<std::string> launch_notes(const Setting& setting, const Plan& plan) {
-  std::vector<std::string> notes =
-      environment_notes(setting.cluster.device.vendor, plan.device_order);
-  std::ranges::move(megatron_gaps(setting.model, setting.job, plan.strategy),
-                    std::back_inserter(notes));
-  return notes;
+void print_cautions(Page& page, const Setting& setting, const Plan& plan) {
+  if (const auto risk = describe_skew_risk(setting, plan.prediction))
+    page.paragraph(*risk, Tone::caution);
+  if (plan.model_gaps.empty()) return;
+  page.paragraph(kModelGapsWarning, Tone::caution);
+  for (const std::string& gap : plan.model_gaps) page.entry("  -", gap, 4);
 }
 
 std::vector<std::string> needed_exports(const Setting& setting, const Plan& plan) {
   // A mask that changes nothing could only override the one that a scheduler sets.
   const bool is_plain = !setting.cluster.device.node.order_matters() &&
                         plan.device_order.back() + 1 == std::ssize(plan.device_order);
-  return export_lines(is_plain ? megatron_environment(setting.job, plan.strategy)
-                               : plan.environment);
+  std::map<std::string, std::string> needed = plan.environment;
+  if (is_plain) {
+    for (const auto& [name, value] :
+         device_environment(setting.cluster.device.vendor, plan.device_order))
+      needed.erase(name);
+  }
+  return export_lines(needed);
 }
 
 void print_launch(Page& page, const Setting& setting, const Plan& plan) {
   const Job& job = setting.job;
-  page.list("Before you launch", launch_notes(setting, plan));
+  page.list("Before you launch", plan.launch_notes);
   if (const std::vector<std::string> exports = needed_exports(setting, plan); !exports.empty()) {
     page.heading("Environment");
     for (const std::string& line : exports) page.line("  " + line);
@@ -194,6 +204,10 @@ void print_launch(Page& page, const Setting& setting, const Plan& plan) {
     page.line(
         "  Save it with --output plan.json, and pass that file to meshwright.parallel.apply_plan.");
     return;
+  }
+  for (const auto& [name, text] : plan.files) {
+    page.heading("Save this as " + name);
+    for (const std::string_view line : split(trim(text), '\n')) page.line("  " + std::string(line));
   }
   page.heading(fmt::format("Flags for {}", framework_version(job.framework)));
   for (const std::string& line : shell_lines(plan.megatron_args)) page.line("  " + line);

@@ -30,8 +30,10 @@ void print_plans(Page& page, const Setting& setting, const std::vector<Plan>& pl
                  const std::vector<std::string>& labels);
 void print_time(Page& page, const Prediction& prediction, bool trains = true);
 void print_memory(Page& page, const Setting& setting, const Plan& plan);
-/// What must be done that the environment and the flags do not do.
-std::vector<std::string> launch_notes(const Setting& setting, const Plan& plan);
+inline constexpr const char* kModelGapsWarning =
+    "The flags build only the nearest model; the exact one needs a --spec of your own.";
+/// What belongs beside a verdict: too little room for skewed routing, and the model's gaps.
+void print_cautions(Page& page, const Setting& setting, const Plan& plan);
 /// The plan's environment as shell lines, without a device mask that would change nothing.
 std::vector<std::string> needed_exports(const Setting& setting, const Plan& plan);
 /// The environment and the flags, ready to paste.

@@ -41,6 +41,7 @@ void print_verdict(Page& page, const SimulateResult& result) {
     page.paragraph(fmt::format("Fits: {}, at {}.", placement, describe_speed(prediction)),
                    Tone::good);
   }
+  print_cautions(page, result.setting, result.plan);
   if (result.report.healthy_step_seconds) page.paragraph(describe_slowdown(result), Tone::caution);
 }
 

@@ -10,11 +10,15 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/text.h"
 #include "meshwright/model/check.h"
+#include "meshwright/model/config_extras.h"
 #include "meshwright/model/config_layers.h"
+#include "meshwright/model/config_rotary.h"
 #include "meshwright/model/text_config.h"
 
 namespace meshwright {
 namespace {
+
+constexpr double kUsualRmsEpsilon = 1e-6;
 
 LatentAttention read_latent_attention(const TextConfig& config) {
   return {.q_lora_rank = config.count({"q_lora_rank"}, 0, limits::kDimension, 0),
@@ -58,9 +62,13 @@ void read_biases(const TextConfig& config, Model& model) {
                    (biases == attention_mlp && config.flag({"mlp_bias"}));
 }
 
+std::string activation_name(const TextConfig& config) {
+  return config.word({"hidden_activation", "hidden_act", "activation_function"});
+}
+
 Activation read_activation(const TextConfig& config) {
   if (config.family().gpt_oss_blocks) return Activation::clamped_quick_gelu;
-  const std::string name = config.word({"hidden_activation", "hidden_act", "activation_function"});
+  const std::string name = activation_name(config);
   if (name.empty()) return config.family().activation;
   if (name == "silu" || name == "swish") return Activation::silu;
   if (name.starts_with("gelu")) return Activation::gelu;
@@ -68,50 +76,6 @@ Activation read_activation(const TextConfig& config) {
   if (name == "relu2") return Activation::squared_relu;
   throw Error(fmt::format("{}: the activation {} is not modelled", config.where(), excerpt(name)),
               "use silu, gelu, relu or relu2");
-}
-
-void read_rope_scaling(const JsonField& rope, Rotary& rotary) {
-  const auto type = rope.has("rope_type") ? rope.find("rope_type") : rope.find("type");
-  const std::string name = type ? to_lower(trim(type->text())) : "default";
-  // Multimodal positions ("mrope") are plain ones for text.
-  if (name == "default" || name == "mrope") return;
-  // A new kind of scaling costs nothing, but a misspelt one would drop out of the flags.
-  const std::string nearest =
-      nearest_name(name, {"default", "linear", "llama3", "yarn", "dynamic", "longrope", "mrope"});
-  if (type && !nearest.empty() && nearest != name) {
-    throw Error(
-        fmt::format("{} is {}, which is no kind of rotary scaling", type->where(), excerpt(name)),
-        fmt::format("did you mean {}?", nearest));
-  }
-  rotary.scaling = RopeScaling::other;
-  for (const RopeScaling known : {RopeScaling::linear, RopeScaling::llama3, RopeScaling::yarn}) {
-    if (name == name_of(known)) rotary.scaling = known;
-  }
-  if (const auto factor = rope.find("factor")) {
-    rotary.scaling_factor = factor->real(0, limits::kScale);
-  }
-  if (const auto positions = rope.find("original_max_position_embeddings")) {
-    rotary.original_positions = positions->count(0, std::numeric_limits<int>::max());
-  }
-  if (const auto scale = rope.find("mscale")) rotary.mscale = scale->real(0, limits::kScale);
-  if (const auto scale = rope.find("mscale_all_dim")) {
-    rotary.mscale_all_dim = scale->real(0, limits::kScale);
-  }
-}
-
-/// transformers 4 keeps the base beside "rope_scaling". Version 5 keeps everything in
-/// "rope_parameters", for some families once for each kind of layer.
-Rotary read_rotary(const TextConfig& config) {
-  Rotary rotary;
-  rotary.base = config.real({"rope_theta"}, 1, limits::kScale, rotary.base);
-  rotary.fraction = config.real({"partial_rotary_factor"}, 0, 1, 1);
-  const std::optional<JsonField> section = config.find({"rope_parameters", "rope_scaling"});
-  if (!section) return rotary;
-  const JsonField rope = section->find("full_attention").value_or(*section);
-  if (const auto base = rope.find("rope_theta")) rotary.base = base->real(1, limits::kScale);
-  if (const auto share = rope.find("partial_rotary_factor")) rotary.fraction = share->real(0, 1);
-  read_rope_scaling(rope, rotary);
-  return rotary;
 }
 
 void read_router(const TextConfig& config, Experts& experts) {
@@ -125,6 +89,12 @@ void read_router(const TextConfig& config, Experts& experts) {
   if (config.word({"scoring_func"}) == "sigmoid") experts.score = RouterScore::sigmoid;
   experts.normalize_top_k = config.flag({"norm_topk_prob"});
   experts.scaling_factor = config.real({"routed_scaling_factor"}, 0, limits::kScale, 1);
+  if (experts.group_top_k < experts.groups)
+    experts.scores_per_group = experts.balancing_bias ? 2 : 1;
+  experts.aux_loss_coeff =
+      config.real({"router_aux_loss_coef", "aux_loss_alpha"}, 0, limits::kScale, 0);
+  experts.aux_loss_by_sequence = config.find({"aux_loss_alpha"}) && config.flag({"seq_aux"}, true);
+  experts.input_jitter = config.real({"router_jitter_noise"}, 0, 1, 0);
 }
 
 Experts read_experts(const TextConfig& config) {
@@ -145,6 +115,18 @@ Experts read_experts(const TextConfig& config) {
                 config.count({"n_shared_experts"}, 0, limits::kDimension / experts.ffn, 0);
   read_router(config, experts);
   return experts;
+}
+
+void read_dropout(const TextConfig& config, Model& model) {
+  const double attention = config.real({"attention_dropout", "attn_pdrop"}, 0, 1, 0);
+  const double hidden = config.real({"resid_pdrop"}, 0, 1, 0);
+  // Phi-3's config has the key too, but its model does not use it.
+  const double embedding = config.family().gpt2_blocks ? config.real({"embd_pdrop"}, 0, 1, 0) : 0;
+  model.dropout = std::max({attention, hidden, embedding}) > 0;
+  if (!model.dropout) return;
+  model.attention_dropout = attention;
+  model.hidden_dropout = hidden;
+  model.embedding_dropout = embedding;
 }
 
 int read_dense_width(const TextConfig& config, const Model& model) {
@@ -181,7 +163,7 @@ Model read_config(const JsonField& file, std::string name) {
   } else {
     model.max_positions =
         config.count({"max_position_embeddings"}, 0, std::numeric_limits<int>::max(), 0);
-    model.rotary = read_rotary(config);
+    model.rotary = read_rotary(config, model.max_positions);
   }
   read_attention(config, model);
   read_biases(config, model);
@@ -189,14 +171,20 @@ Model read_config(const JsonField& file, std::string name) {
   model.ffn = read_dense_width(config, model);
   model.gated_mlp = !family.gpt2_blocks;
   model.activation = read_activation(config);
+  model.exact_gelu = activation_name(config) == "gelu";
+  model.activation_clamp = config.real({"swiglu_limit"}, 0, limits::kScale, model.activation_clamp);
   if (std::ranges::any_of(model.layers, &LayerKind::moe)) model.experts = read_experts(config);
 
   model.norm = family.gpt2_blocks ? Norm::layer : Norm::rms;
-  model.norm_epsilon = config.real({"rms_norm_eps", "layer_norm_epsilon"}, 0, 1, 1e-6);
+  model.norm_epsilon = config.real({"rms_norm_eps", "layer_norm_epsilon"}, 0, 1, kUsualRmsEpsilon);
+  // DeepSeek's code and transformers leave the latents' norms at their default, whatever the
+  // config.
+  if (model.mla && model.norm_epsilon != kUsualRmsEpsilon)
+    model.mla->norm_epsilon = kUsualRmsEpsilon;
   model.norms_per_layer = family.norms_per_layer;
   model.zero_centered_norm = family.zero_centered_norm;
-  model.dropout = config.real({"attention_dropout", "attn_pdrop"}, 0, 1, 0) > 0 ||
-                  config.real({"resid_pdrop"}, 0, 1, 0) > 0;
+  read_dropout(config, model);
+  model.extras = read_extras(config, model);
   require_valid(model, file.where());
   return model;
 }

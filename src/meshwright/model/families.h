@@ -47,6 +47,11 @@ struct Family {
   bool gpt2_blocks = false;
   /// Attention sinks and a clamped activation.
   bool gpt_oss_blocks = false;
+  /// Each block's norm follows it, and none comes before.
+  bool post_norm = false;
+  /// Embeddings are multiplied by the root of the hidden size.
+  bool scaled_embeddings = false;
+  bool interleaved_rotary = false;
 };
 
 /// By a model_type such as "qwen3_moe" or a class such as "Qwen3MoeForCausalLM"; null if unknown.

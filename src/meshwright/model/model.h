@@ -17,6 +17,7 @@ struct LatentAttention {
   int qk_nope_head_dim = 0;
   int qk_rope_head_dim = 0;
   int v_head_dim = 0;
+  double norm_epsilon = 0;  ///< Of the two latents' norms; 0 if it is the model's.
 
   bool operator==(const LatentAttention&) const = default;
 };
@@ -37,8 +38,13 @@ struct Experts {
   int groups = 1;               ///< A token picks its experts from `group_top_k` of these groups.
   int group_top_k = 1;
   RouterScore score = RouterScore::softmax;
-  bool normalize_top_k = true;  ///< The weights of the chosen experts are scaled to sum to 1.
-  double scaling_factor = 1;    ///< On the routed experts' output.
+  bool normalize_top_k = true;        ///< The weights of the chosen experts are scaled to sum to 1.
+  double scaling_factor = 1;          ///< On the routed experts' output.
+  double aux_loss_coeff = 0;          ///< The weight of the load-balancing loss.
+  bool aux_loss_by_sequence = false;  ///< It balances each sequence, and not the micro-batch.
+  double input_jitter = 0;            ///< Noise on the router's input, as a share of it.
+  /// A group's rank is the sum of this many of its best scores; 0 is top_k / group_top_k.
+  int scores_per_group = 0;
 
   bool operator==(const Experts&) const = default;
 };
@@ -65,6 +71,12 @@ struct Rotary {
   int original_positions = 0;  ///< The context before scaling; 0 if not stated.
   double mscale = 1;           ///< YaRN's two attention scales.
   double mscale_all_dim = 0;
+  double beta_fast = 32;  ///< YaRN blends the frequencies between these two counts of rotations,
+  double beta_slow = 1;
+  bool rounds_blend_range = true;   ///< and may round that range to whole dimensions.
+  double low_frequency_factor = 1;  ///< Llama 3's bounds for the same blend.
+  double high_frequency_factor = 4;
+  bool interleaved = false;  ///< Neighbours rotate together, in place of the two halves of a head.
 
   bool operator==(const Rotary&) const = default;
 };
@@ -119,6 +131,15 @@ struct Model {
 
   std::optional<LatentAttention> mla;
   std::optional<Experts> experts;
+
+  // The rates, where `dropout` is set.
+  double attention_dropout = 0.1;
+  double hidden_dropout = 0.1;
+  double embedding_dropout = 0.1;
+  bool exact_gelu = false;      ///< GELU by the error function, and not by tanh.
+  double activation_clamp = 7;  ///< Of Activation::clamped_quick_gelu.
+  /// What else it computes, at next to no cost, such as "soft-capping of the logits at 30".
+  std::vector<std::string> extras;
 
   int num_layers() const { return static_cast<int>(layers.size()); }
   bool operator==(const Model&) const = default;

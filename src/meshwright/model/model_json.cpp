@@ -11,12 +11,16 @@ namespace {
 
 // Each struct lists its fields once, for reading and for writing. The keys are a file format.
 
+/// Marks a field that the files of earlier releases lack.
+constexpr bool kOptional = true;
+
 void each_field(LatentAttention& mla, auto&& visit) {
   visit("q_lora_rank", mla.q_lora_rank);
   visit("kv_lora_rank", mla.kv_lora_rank);
   visit("qk_nope_head_dim", mla.qk_nope_head_dim);
   visit("qk_rope_head_dim", mla.qk_rope_head_dim);
   visit("v_head_dim", mla.v_head_dim);
+  visit("norm_epsilon", mla.norm_epsilon, kOptional);
 }
 
 void each_field(Experts& experts, auto&& visit) {
@@ -32,6 +36,10 @@ void each_field(Experts& experts, auto&& visit) {
   visit("score", experts.score);
   visit("normalize_top_k", experts.normalize_top_k);
   visit("scaling_factor", experts.scaling_factor);
+  visit("aux_loss_coeff", experts.aux_loss_coeff, kOptional);
+  visit("aux_loss_by_sequence", experts.aux_loss_by_sequence, kOptional);
+  visit("input_jitter", experts.input_jitter, kOptional);
+  visit("scores_per_group", experts.scores_per_group, kOptional);
 }
 
 void each_field(Rotary& rotary, auto&& visit) {
@@ -42,6 +50,12 @@ void each_field(Rotary& rotary, auto&& visit) {
   visit("original_positions", rotary.original_positions);
   visit("mscale", rotary.mscale);
   visit("mscale_all_dim", rotary.mscale_all_dim);
+  visit("beta_fast", rotary.beta_fast, kOptional);
+  visit("beta_slow", rotary.beta_slow, kOptional);
+  visit("rounds_blend_range", rotary.rounds_blend_range, kOptional);
+  visit("low_frequency_factor", rotary.low_frequency_factor, kOptional);
+  visit("high_frequency_factor", rotary.high_frequency_factor, kOptional);
+  visit("interleaved", rotary.interleaved, kOptional);
 }
 
 void each_field(Model& model, auto&& visit) {
@@ -70,12 +84,18 @@ void each_field(Model& model, auto&& visit) {
   visit("zero_centered_norm", model.zero_centered_norm);
   visit("norms_per_layer", model.norms_per_layer);
   visit("qk_norm", model.qk_norm);
+  visit("attention_dropout", model.attention_dropout, kOptional);
+  visit("hidden_dropout", model.hidden_dropout, kOptional);
+  visit("embedding_dropout", model.embedding_dropout, kOptional);
+  visit("exact_gelu", model.exact_gelu, kOptional);
+  visit("activation_clamp", model.activation_clamp, kOptional);
+  visit("extras", model.extras, kOptional);
 }
 
 template <class Struct>
 Json write_fields(Struct source) {
   Json saved;
-  each_field(source, [&]<class Value>(std::string_view key, const Value& value) {
+  each_field(source, [&]<class Value>(std::string_view key, const Value& value, bool = false) {
     if constexpr (NamedEnum<Value>) {
       saved.set(key, name_of(value));
     } else {
@@ -88,20 +108,25 @@ Json write_fields(Struct source) {
 template <class Struct>
 Struct read_fields(const JsonField& saved) {
   Struct result;
-  each_field(result, [&]<class Value>(std::string_view key, Value& value) {
-    const JsonField field = saved[key];
-    if constexpr (NamedEnum<Value>) {
-      value = parse_name<Value>(field.text(), field.where());
-    } else if constexpr (std::is_same_v<Value, bool>) {
-      value = field.boolean();
-    } else if constexpr (std::is_same_v<Value, int>) {
-      value = field.count(0, std::numeric_limits<int>::max());
-    } else if constexpr (std::is_same_v<Value, double>) {
-      value = field.real(0, limits::kScale);
-    } else {
-      value = field.text();
-    }
-  });
+  each_field(result,
+             [&]<class Value>(std::string_view key, Value& value, bool is_optional = false) {
+               if (is_optional && !saved.has(key)) return;
+               const JsonField field = saved[key];
+               if constexpr (NamedEnum<Value>) {
+                 value = parse_name<Value>(field.text(), field.where());
+               } else if constexpr (std::is_same_v<Value, bool>) {
+                 value = field.boolean();
+               } else if constexpr (std::is_same_v<Value, int>) {
+                 value = field.count(0, std::numeric_limits<int>::max());
+               } else if constexpr (std::is_same_v<Value, double>) {
+                 // YaRN's gain is below 1 where its mscale is negative.
+                 value = field.real(key == "mscale" ? -limits::kScale : 0, limits::kScale);
+               } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
+                 for (const JsonField& item : field.items()) value.push_back(item.text());
+               } else {
+                 value = field.text();
+               }
+             });
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
 #include "meshwright/parallel/layout.h"
 
 namespace meshwright {
@@ -29,6 +30,11 @@ StrategyChoices choices_of(const Strategy& strategy) {
                              .rank_order = strategy.rank_order};
   if (!strategy.layout.empty()) choices.layout = format_layout(strategy.layout);
   return choices;
+}
+
+CpCommType parse_cp_comm_type(std::string_view name, std::string_view what) {
+  return same_name(trim(name), "all_gather") ? CpCommType::allgather
+                                             : parse_name<CpCommType>(name, what);
 }
 
 void require_in_range(const StrategyChoices& choices) {

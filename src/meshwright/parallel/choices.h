@@ -30,6 +30,9 @@ struct StrategyChoices {
 /// Choices that settle everything as the strategy has it.
 StrategyChoices choices_of(const Strategy& strategy);
 
+/// Takes Transformer Engine's spelling, all_gather, beside ours.
+CpCommType parse_cp_comm_type(std::string_view name, std::string_view what);
+
 /// Throws an Error, which names the option, if a number is zero, negative or absurd.
 void require_in_range(const StrategyChoices& choices);
 

@@ -44,13 +44,13 @@ struct Job {
   GradientHook hook = GradientHook::none;
   int powersgd_rank = 4;
 
-  /// The busiest expert rank's tokens over the mean.
+  /// The busiest expert rank's tokens over the mean; see has_routing_imbalance().
   double routing_imbalance = 1;
-  /// Memory that a plan must leave free on every device.
+  /// Memory that a plan must leave free on every device; see has_memory_headroom().
   double memory_headroom_gib = 0;
 
   bool flash_attention = true;
-  /// Transformer Engine's loss, in place on 16-bit logits. Off, since current Megatron refuses it.
+  /// Transformer Engine's loss, in place on 16-bit logits. Off, since few installations take it.
   bool fused_cross_entropy = false;
   /// Transformer Engine's fused rotary, activation and gradient-accumulation kernels.
   bool fused_kernels = true;
@@ -67,6 +67,20 @@ struct Job {
   bool pad_experts = false;
   int make_vocab_size_divisible_by = 128;
 
+  /// The router's choices are replaced by even ones, as in benchmarks.
+  bool force_load_balancing = false;
+  // These two make a routing_imbalance of 1 and a headroom of 0 count as given.
+  bool routing_imbalance_given = false;
+  bool memory_headroom_given = false;
+
+  /// If not, time is priced at realistic routing and memory at balanced routing.
+  bool has_routing_imbalance() const { return routing_imbalance_given || routing_imbalance != 1; }
+  /// If not, the search leaves a small share of the device free.
+  bool has_memory_headroom() const { return memory_headroom_given || memory_headroom_gib != 0; }
+  /// Whether the router alone decides how many tokens each expert gets.
+  bool has_free_routing() const {
+    return !has_routing_imbalance() && !force_load_balancing && !pad_experts;
+  }
   bool operator==(const Job&) const = default;
 };
 

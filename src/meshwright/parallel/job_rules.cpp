@@ -58,7 +58,7 @@ void add_megatron_problems(const Model& model, const Job& job, std::vector<Probl
 
 std::string_view framework_version(Framework framework) {
   switch (framework) {
-    case Framework::megatron: return "Megatron-LM 0.20 (in development, commit d98e8a64)";
+    case Framework::megatron: return "Megatron Core 0.21";
     case Framework::mindspeed: return "MindSpeed (commit 028de58c) on Megatron core 0.12.1";
     case Framework::pytorch: return "PyTorch 2.9 or later, through meshwright.parallel.apply_plan";
   }

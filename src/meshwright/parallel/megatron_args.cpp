@@ -4,18 +4,31 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/base/units.h"
 #include "meshwright/parallel/arg_list.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/rank_groups.h"
+#include "meshwright/parallel/transformer_engine.h"
 
 namespace meshwright {
 namespace {
+
+constexpr const char* kFp8MlpFile = "fp8-mlp.yaml";
+
+/// CUDA_DEVICE_MAX_CONNECTIONS orders transfers and kernels up to Hopper.
+bool orders_by_hardware_queue(const Device& device) {
+  return cuda_capability(device) < 10;
+}
 
 void add_batch_args(ArgList& args, const Model& model, const Job& job, const Strategy& strategy) {
   args.add_if(model.mtp_layers > 0, "--mtp-num-layers", model.mtp_layers);
   const int positions = model.learned_positions > 0 ? model.learned_positions : model.max_positions;
   args.add("--max-position-embeddings", std::max(positions, job.seq_length));
   args.add("--make-vocab-size-divisible-by", job.make_vocab_size_divisible_by);
+  // Megatron takes the vocabulary from the tokenizer unless it is given this.
+  args.add_if(
+      job.framework == Framework::megatron, "--padded-vocab-size",
+      round_up<int64_t>(model.vocab, int64_t{job.make_vocab_size_divisible_by} * strategy.tp));
   args.add("--seq-length", job.seq_length);
   args.add("--global-batch-size", job.global_batch_size);
   args.add("--micro-batch-size", strategy.micro_batch);
@@ -24,7 +37,7 @@ void add_batch_args(ArgList& args, const Model& model, const Job& job, const Str
     args.add("--fp8-format", "hybrid");
     // The default, delayed scaling, cannot recompute layernorm or moe_act.
     args.add("--fp8-recipe", "tensorwise");
-    args.add_if(job.precision == Precision::fp8_mlp, "--te-precision-config-file", "fp8-mlp.yaml");
+    args.add_if(job.precision == Precision::fp8_mlp, "--te-precision-config-file", kFp8MlpFile);
   }
   args.add_if(job.grad_reduce_in_bf16, "--grad-reduce-in-bf16");
 }
@@ -39,7 +52,8 @@ void add_size_args(ArgList& args, const Model& model, const Job& job, const Stra
                 kMindSpeedCpAlgorithms[static_cast<size_t>(strategy.cp_comm_type)]);
   } else {
     args.add_if(strategy.cp > 1 || strategy.cp_comm_type != CpCommType::p2p, "--cp-comm-type",
-                name_of(strategy.cp_comm_type));
+                strategy.cp_comm_type == CpCommType::allgather ? "all_gather"
+                                                               : name_of(strategy.cp_comm_type));
   }
   args.add("--pipeline-model-parallel-size", strategy.pp);
   args.add_if(strategy.pp > 1, "--pipeline-model-parallel-layout", format_layout(strategy.layout));
@@ -82,13 +96,15 @@ void add_overlap_args(ArgList& args, const Strategy& strategy) {
   args.add_if(strategy.overlap.ep, "--overlap-moe-expert-parallel-comm");
 }
 
-void add_dispatch_args(ArgList& args, const Job& job) {
+void add_dispatch_args(ArgList& args, const Device& device, const Job& job) {
   const bool is_deepep = job.dispatcher == Dispatcher::deepep;
   args.add("--moe-token-dispatcher-type", is_deepep ? "flex" : name_of(job.dispatcher));
   args.add_if(is_deepep, "--moe-flex-dispatcher-backend", "deepep");
-  args.add_if(is_deepep, "--moe-router-dtype", "fp32");
-  args.add("--moe-grouped-gemm");
-  args.add_if(job.fused_kernels, "--moe-permute-fusion");
+  args.add_if(has_grouped_gemm(device), "--moe-grouped-gemm");
+  const bool can_fuse_permute =
+      job.framework != Framework::mindspeed || job.dispatcher == Dispatcher::alltoall;
+  args.add_if(job.fused_kernels && can_fuse_permute, "--moe-permute-fusion");
+  args.add_if(job.force_load_balancing, "--moe-router-force-load-balancing");
   args.add_if(job.pad_experts, "--moe-expert-capacity-factor", 1);
   args.add_if(job.pad_experts, "--moe-pad-expert-input-to-capacity");
 }
@@ -107,68 +123,47 @@ void add_kernel_args(ArgList& args, const Model& model, const Job& job) {
   }
   args.add_if(!job.fused_kernels, "--no-rope-fusion");
   args.add_if(!job.fused_kernels, "--no-gradient-accumulation-fusion");
-  // Megatron fuses GELU with its bias, and refuses to where there is no bias.
-  const bool can_fuse_activation = is_swiglu || model.mlp_bias;
+  // TEGroupedMLP refuses this fusion where experts have biases.
+  args.add_if(model.experts && model.mlp_bias, "--no-bias-dropout-fusion");
+  // Megatron fuses GELU with its bias, in the tanh form, and refuses to where there is no bias.
+  const bool can_fuse_activation = is_swiglu || (model.mlp_bias && !model.exact_gelu);
   args.add_if(!job.fused_kernels || !can_fuse_activation,
               is_swiglu ? "--no-bias-swiglu-fusion" : "--no-bias-gelu-fusion");
 }
 
-std::vector<std::string> unsayable_features(const Model& model) {
-  std::vector<std::string> features;
-  const auto note = [&](bool present, std::string feature) {
-    if (present) features.push_back(std::move(feature));
-  };
-  const bool has_flag = model.gated_mlp ? model.activation == Activation::silu ||
-                                              model.activation == Activation::clamped_quick_gelu
-                                        : model.activation == Activation::gelu ||
-                                              model.activation == Activation::squared_relu;
-  note(!has_flag,
-       fmt::format("{}{} activation", model.gated_mlp ? "gated " : "", name_of(model.activation)));
-  note(model.norms_per_layer != 2, fmt::format("{} norms a layer", model.norms_per_layer));
-  note(model.qk_norm == QkNorm::whole, "QK norm across heads");
-  note(model.attention_output_bias != model.mlp_bias || (model.mlp_bias && !model.qkv_bias),
-       "mix of biases");
-  note(model.rotary.scaling == RopeScaling::other ||
-           (model.rotary.scaling == RopeScaling::yarn && !model.mla),
-       "rotary scaling");
-  return features;
-}
-
-void add_mindspeed_gaps(const Model& model, const Strategy& strategy,
-                        std::vector<std::string>& gaps) {
-  constexpr std::array<std::string_view, 7> kLaterFlags = {
-      "--window-size",           "--window-attn-skip-freq", "--softmax-type",
-      "--quick-geglu",           "--glu-linear-offset",     "--activation-func-clamp-value",
-      "--moe-shared-expert-gate"};
-  std::vector<std::string> missing = megatron_model_args(model);
-  std::erase_if(
-      missing, [&](const std::string& word) { return std::ranges::count(kLaterFlags, word) == 0; });
-  if (model.experts && model.mlp_bias) missing.emplace_back("experts with biases");
-  if (!missing.empty()) {
-    gaps.push_back(
-        fmt::format("Megatron core 0.12.1 lacks {}: this model needs a trainer that adds them on "
-                    "top of MindSpeed, under that trainer's names.",
-                    fmt::join(missing, ", ")));
+void add_expert_notes(const Experts& experts, const Device& device, const Job& job,
+                      std::vector<std::string>& notes) {
+  if (!has_grouped_gemm(device)) {
+    notes.push_back(fmt::format(
+        "{} has no grouped GEMM, so experts run one by one, which is slower than predicted.",
+        device.name));
   }
-  if (!strategy.layout.empty() && strategy.layout.back().mtp < model.mtp_layers) {
-    gaps.emplace_back(
-        "MindSpeed accepts this layout but builds MTP on the last stage, which will be slower and "
-        "fuller than predicted: put m beside L.");
+  if (experts.aux_loss_coeff == 0 && !experts.balancing_bias && !job.force_load_balancing) {
+    notes.emplace_back(
+        "The config has no balancing loss, so routing may grow far more skewed than is priced: add "
+        "--moe-aux-loss-coeff.");
+  }
+  constexpr double kUsualAuxLoss = 0.1;
+  if (experts.aux_loss_coeff > kUsualAuxLoss) {
+    notes.push_back(
+        fmt::format("--moe-aux-loss-coeff {:g} is the config's. Megatron applies it in every "
+                    "layer, and recommends about 0.01.",
+                    experts.aux_loss_coeff));
   }
 }
 
 }  // namespace
 
-std::vector<std::string> megatron_args(const Model& model, const Job& job,
+std::vector<std::string> megatron_args(const Model& model, const Device& device, const Job& job,
                                        const Strategy& strategy) {
   if (job.framework == Framework::pytorch) return {};
-  ArgList args{megatron_model_args(model)};
+  ArgList args{megatron_model_args(model, job.framework)};
   add_batch_args(args, model, job, strategy);
   add_size_args(args, model, job, strategy);
   add_recompute_args(args, strategy);
   add_optimizer_args(args, job, strategy);
   add_overlap_args(args, strategy);
-  if (model.experts) add_dispatch_args(args, job);
+  if (model.experts) add_dispatch_args(args, device, job);
   add_kernel_args(args, model, job);
   return args.words;
 }
@@ -178,37 +173,59 @@ std::map<std::string, std::string> priced_muon_flags(Framework framework) {
           {"--muon-tp-mode", framework == Framework::mindspeed ? "blockwise" : "duplicated"}};
 }
 
-std::map<std::string, std::string> megatron_environment(const Job& job, const Strategy& strategy) {
-  // One hardware queue keeps TP and CP transfers ahead of the products that they overlap with.
-  const bool needs_one_queue = (strategy.tp > 1 || strategy.cp > 1) && !strategy.overlap.ep;
-  if (job.framework == Framework::pytorch || !needs_one_queue) return {};
-  return {{"CUDA_DEVICE_MAX_CONNECTIONS", "1"}};
+std::map<std::string, std::string> megatron_environment(const Device& device, const Job& job,
+                                                        const Strategy& strategy) {
+  std::map<std::string, std::string> environment;
+  if (job.framework == Framework::pytorch) return environment;
+  // One hardware queue keeps TP and CP transfers ahead of the GEMMs that they overlap with. EP's
+  // overlap needs its two streams on separate queues.
+  if (orders_by_hardware_queue(device) &&
+      (strategy.tp > 1 || strategy.cp > 1 || strategy.overlap.ep)) {
+    environment["CUDA_DEVICE_MAX_CONNECTIONS"] = strategy.overlap.ep ? "32" : "1";
+  }
+  if (job.framework == Framework::megatron && strategy.overlap.tp && !has_multicast(device)) {
+    environment["UB_SKIPMC"] = "1";
+  }
+  return environment;
 }
 
-std::vector<std::string> megatron_gaps(const Model& model, const Job& job,
-                                       const Strategy& strategy) {
-  std::vector<std::string> gaps;
-  if (job.framework == Framework::pytorch) return gaps;
-  if (const auto features = unsayable_features(model); !features.empty()) {
-    gaps.push_back(
-        fmt::format("No flag gives this model's {}: the flags build the nearest "
-                    "architecture, and the exact one needs a --spec of your own.",
-                    fmt::join(features, " or its ")));
+std::map<std::string, std::string> megatron_files(const Job& job) {
+  if (job.precision != Precision::fp8_mlp) return {};
+  return {{kFp8MlpFile, R"(configs:
+  bf16:
+    transformer_engine_config_type: TEQuantizationParams
+    training_recipe: {}
+matchers:
+  attention: {type: glob, pattern: "*self_attention*", config: bf16, enabled: true}
+  mtp_projection: {type: glob, pattern: "*eh_proj*", config: bf16, enabled: true}
+)"}};
+}
+
+std::vector<std::string> megatron_notes(const Model& model, const Device& device, const Job& job,
+                                        const Strategy& strategy) {
+  std::vector<std::string> notes;
+  if (job.framework == Framework::pytorch) return notes;
+  if (job.framework == Framework::mindspeed && !strategy.layout.empty() &&
+      strategy.layout.back().mtp < model.mtp_layers) {
+    notes.emplace_back(
+        "MindSpeed accepts this layout but builds MTP on the last stage, which will be slower and "
+        "fuller than predicted: put m beside L.");
   }
-  if (job.framework == Framework::mindspeed) add_mindspeed_gaps(model, strategy, gaps);
-  if (job.fused_cross_entropy) gaps.emplace_back(kTeCrossEntropyCaveat);
-  if (job.precision == Precision::fp8_mlp) {
-    gaps.emplace_back(
-        "--fp8-format covers every linear layer: write fp8-mlp.yaml, a Transformer Engine "
-        "precision file that keeps attention's projections in bf16.");
+  if (model.experts) add_expert_notes(*model.experts, device, job, notes);
+  if (strategy.overlap.ep && (strategy.tp > 1 || strategy.cp > 1) &&
+      orders_by_hardware_queue(device)) {
+    notes.emplace_back(
+        "Before Blackwell, TP and CP overlap best with CUDA_DEVICE_MAX_CONNECTIONS=1 and EP with "
+        "32. "
+        "Megatron will warn of this, and the step may be slower than predicted.");
   }
+  if (job.fused_cross_entropy) notes.emplace_back(kTeCrossEntropyCaveat);
   if (strategy.rank_order != kDefaultRankOrder && strategy.rank_order != kTpPpDpRankOrder) {
-    gaps.push_back(
-        fmt::format("No flag gives the rank order {}: pass it to "
-                    "initialize_model_parallel().",
+    notes.push_back(
+        fmt::format("No flag gives the rank order {}: pass it to initialize_model_parallel().",
                     strategy.rank_order));
   }
-  return gaps;
+  return notes;
 }
 
 }  // namespace meshwright

@@ -34,6 +34,10 @@ void describe_hardware(const Cluster& cluster, Sentences& said) {
     const bool is_told = key != "inter_node_gbps" && key != "compute_units";
     if (is_told && source.starts_with("guess")) guesses.push_back(key);
   }
+  if (device.vendor == Vendor::nvidia && device.compute_capability == 0) {
+    said.push_back(fmt::format("{} states no compute_capability, so it is taken to be {:.1f}.",
+                               device.name, cuda_capability(device)));
+  }
   if (!guesses.empty()) {
     said.push_back(
         fmt::format("These figures of {} are guesses: {}.", device.name, join(guesses, ", ")));
@@ -65,13 +69,6 @@ void describe_software(const WorkContext& context, Sentences& said) {
       job.flash_attention ? "Flash" : "Unfused", job.fused_kernels ? "fused" : "unfused",
       job.fused_cross_entropy ? "in place" : "on fp32 logits",
       context.gradient_bytes() == 2 ? "16-bit" : "fp32", context.model.dropout ? ", dropout" : ""));
-  const Device& device = context.cluster.device;
-  if (job.flash_attention && device.vendor == Vendor::nvidia && !device.has_bf16) {
-    said.push_back(
-        fmt::format("{} is older than flash attention, so a fused kernel of another kind is "
-                    "assumed. Without one, pass --no-use-flash-attn.",
-                    device.name));
-  }
   if (const double padded = padded_vocabulary(context); padded > context.model.vocab) {
     said.push_back(fmt::format("The vocabulary is padded from {} to {}.",
                                with_commas(context.model.vocab),
@@ -83,11 +80,13 @@ void describe_model(const WorkContext& context, Sentences& said) {
   const Job& job = context.job;
   if (context.model.experts && job.pad_experts) {
     said.emplace_back("Every expert is padded to an equal share of the tokens.");
-  } else if (context.model.experts && job.routing_imbalance == 1) {
+  } else if (context.model.experts && job.has_free_routing()) {
     said.push_back(
-        fmt::format("Routing is perfectly balanced. Measured dropless runs behave like "
-                    "--routing-imbalance {:.1f}.",
+        fmt::format("Time is priced at a routing imbalance of {:g}, as in measured dropless runs, "
+                    "and memory at balanced routing (--routing-imbalance).",
                     context.software.dropless_imbalance));
+  } else if (context.model.experts && job.routing_imbalance == 1) {
+    said.emplace_back("Routing is perfectly balanced.");
   } else if (context.model.experts) {
     said.push_back(
         fmt::format("The busiest expert rank gets {:g} times the mean tokens, in every layer.",

@@ -8,6 +8,7 @@
 #include "meshwright/base/units.h"
 #include "meshwright/predict/assumptions.h"
 #include "meshwright/predict/device_order.h"
+#include "meshwright/predict/margins.h"
 #include "meshwright/predict/step_memory.h"
 #include "meshwright/predict/step_time.h"
 
@@ -41,7 +42,8 @@ LayerCosts costs_of(const WorkContext& context, const LayerKinds& kinds,
   for (const PricedLayer& layer : layers.kinds) {
     const ParameterMemory memory = parameter_memory(context, layer.parameters.divisible());
     by_kind.push_back({layer.forward.seconds + layer.backward.seconds,
-                       memory.weights + memory.gradients + memory.optimizer, layer.saved_bytes});
+                       memory.weights + memory.gradients + memory.optimizer,
+                       layer.activations.saved.at(context.imbalance_for_memory())});
   }
   const int twin = context.strategy.recompute == Recompute::full ? 1 : 0;
   LayerCosts costs{.embedding = by_kind[LayerKinds::kEmbedding],
@@ -122,6 +124,12 @@ struct Estimator::Caches {
     return {kernels, where.placement};
   }
 
+  /// Memory is the same in any order of devices.
+  const PricedPipeline& priced_for_memory(const Strategy& strategy) {
+    price(strategy, candidates(strategy).front());
+    return pipeline;
+  }
+
   /// Traffic alone does not tell what overlap hides, so the prediction has the last word.
   Placed& quickest(const Strategy& strategy) {
     return *std::ranges::min_element(candidates(strategy), {}, [&](Placed& where) {
@@ -141,8 +149,8 @@ Estimator::~Estimator() = default;
 Prediction Estimator::predict(const Strategy& strategy) {
   const PassTimer timer = caches_->price(strategy, caches_->quickest(strategy));
   const WorkContext context = caches_->context(strategy);
-  Prediction prediction;
-  predict_step_memory(context, caches_->pipeline, prediction);
+  Prediction prediction =
+      predict_step_memory(context, caches_->pipeline, context.imbalance_for_memory());
   predict_step_time(context, timer, caches_->pipeline, prediction);
   prediction.tokens_per_second =
       1.0 * context.job.seq_length * context.job.global_batch_size / prediction.step_seconds;
@@ -152,10 +160,22 @@ Prediction Estimator::predict(const Strategy& strategy) {
 }
 
 Prediction Estimator::predict_memory(const Strategy& strategy) {
-  caches_->price(strategy, caches_->candidates(strategy).front());
-  Prediction prediction;
-  predict_step_memory(caches_->context(strategy), caches_->pipeline, prediction);
-  return prediction;
+  const WorkContext context = caches_->context(strategy);
+  return predict_step_memory(context, caches_->priced_for_memory(strategy),
+                             context.imbalance_for_memory());
+}
+
+Prediction Estimator::predict_safe_memory(const Strategy& strategy) {
+  return meshwright::predict_safe_memory(caches_->context(strategy),
+                                         caches_->priced_for_memory(strategy));
+}
+
+std::optional<double> Estimator::max_routing_imbalance(const Strategy& strategy) {
+  const WorkContext context = caches_->context(strategy);
+  const PricedPipeline& pipeline = caches_->priced_for_memory(strategy);
+  return most_routing_imbalance(context, [&](double imbalance) {
+    return predict_step_memory(context, pipeline, imbalance).fits;
+  });
 }
 
 double Estimator::least_step_seconds(const Strategy& strategy) {

@@ -40,9 +40,13 @@ class Estimator {
             const SoftwareCosts& software = {});
   ~Estimator();
 
+  /// All but max_routing_imbalance, which the search does not need.
   Prediction predict(const Strategy& strategy);
+  std::optional<double> max_routing_imbalance(const Strategy& strategy);
   /// Only the memory fields of predict(), which cost far less.
   Prediction predict_memory(const Strategy& strategy);
+  /// The same with the room that a plan keeps, which is what the search holds to the device.
+  Prediction predict_safe_memory(const Strategy& strategy);
   /// Never above predict(strategy).step_seconds, and far cheaper.
   double least_step_seconds(const Strategy& strategy);
 

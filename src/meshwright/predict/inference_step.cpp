@@ -5,6 +5,7 @@
 
 #include "meshwright/base/units.h"
 #include "meshwright/predict/device_order.h"
+#include "meshwright/predict/margins.h"
 #include "meshwright/predict/program_writer.h"
 #include "meshwright/predict/traffic_counter.h"
 #include "meshwright/workload/memory.h"
@@ -24,8 +25,13 @@ InferenceStep::InferenceStep(const Model& model, const Cluster& cluster, const J
 
 Prediction InferenceStep::predict() const {
   Prediction prediction;
-  predict_memory(prediction);
+  predict_memory(context_.imbalance_for_memory(), prediction);
   predict_time(prediction);
+  prediction.max_routing_imbalance = most_routing_imbalance(context_, [&](double imbalance) {
+    Prediction skewed;
+    predict_memory(imbalance, skewed);
+    return skewed.fits;
+  });
   return prediction;
 }
 
@@ -42,7 +48,7 @@ double InferenceStep::kv_cache_gib() const {
   return most / kGiB;
 }
 
-void InferenceStep::predict_memory(Prediction& prediction) const {
+void InferenceStep::predict_memory(double imbalance, Prediction& prediction) const {
   const Strategy& strategy = context_.strategy;
   int communicators = 0;
   for (const int size : {strategy.tp, strategy.cp, strategy.pp, strategy.ep}) {
@@ -54,7 +60,7 @@ void InferenceStep::predict_memory(Prediction& prediction) const {
     double working = 0;
     for (const LayerRun& run : stages_[rank]) {
       weights += run.count * layers_.kinds[run.kind].weight_bytes;
-      working = std::max(working, layers_.kinds[run.kind].working_bytes);
+      working = std::max(working, layers_.kinds[run.kind].working.at(imbalance));
     }
     RankMemory memory{.pp_rank = rank,
                       .weights_gib = weights / kGiB,

@@ -30,7 +30,7 @@ class InferenceStep {
 
  private:
   double cache_bytes(int rank) const;
-  void predict_memory(Prediction& prediction) const;
+  void predict_memory(double imbalance, Prediction& prediction) const;
   void predict_time(Prediction& prediction) const;
 
   Inference inference_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 namespace meshwright {
@@ -36,6 +37,10 @@ struct Prediction {
   double exposed_communication_seconds = 0;
   double bubble_seconds = 0;
   double optimizer_seconds = 0;
+
+  /// The most skew at which the job still fits: the busiest expert rank's tokens over the mean. 0
+  /// if it does not fit even under balanced routing, and absent without experts.
+  std::optional<double> max_routing_imbalance;
 
   bool operator==(const Prediction&) const = default;
 };

@@ -10,21 +10,22 @@ double element_count(const ParameterTotals& totals) {
 }
 
 /// A backward pass goes through the layers from the last, and frees each one's tensors in turn.
-StageActivations stage_activations(const std::vector<LayerRun>& runs, const PricedLayers& layers) {
+StageActivations activations_of(std::span<const LayerRun> runs, const PricedLayers& layers,
+                                double imbalance) {
   StageActivations stage;
   for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-    const PricedLayer& layer = layers.kinds[run->kind];
+    const LayerActivations& layer = layers.kinds[run->kind].activations;
     if (run->kind == LayerKinds::kLoss) {
-      stage.saved_logits = layer.saved_bytes;
-      stage.working_logits = layer.working_bytes;
+      stage.saved_logits = layer.saved.at(imbalance);
+      stage.working_logits = layer.working_at(imbalance);
       continue;
     }
-    const double working = layer.working_bytes - stage.saved;
+    const double working = layer.working_at(imbalance) - stage.saved;
     if (working - stage.saved_logits > stage.working + stage.working_logits) {
       stage.working = working;
       stage.working_logits = -stage.saved_logits;
     }
-    stage.saved += run->count * layer.saved_bytes;
+    stage.saved += run->count * layer.saved.at(imbalance);
   }
   return stage;
 }
@@ -37,7 +38,7 @@ PricedLayers price_layers(const WorkContext& context, const PassTimer& timer,
   priced.kinds.reserve(layers.size());
   for (const LayerWork& layer : layers) {
     priced.kinds.push_back({timer.layer_pass(layer.forward), timer.layer_pass(layer.backward),
-                            layer.saved_bytes, layer.working_bytes,
+                            layer.activations,
                             total_parameters(context, timer.kernels(), layer.weights)});
   }
   return priced;
@@ -50,9 +51,9 @@ void price_pipeline(const WorkContext& context, const LayerKinds& kinds, const P
                        .vpp = strategy.vpp,
                        .micro_batches = context.micro_batches(),
                        .extra_warm_up = strategy.overlap.ep};
-  pipeline.stand_in_gradient_bytes = layers.stand_in_gradient_bytes;
+  pipeline.layers = &layers;
   pipeline.stages.assign(strategy.layout.size(), {});
-  pipeline.activations.clear();
+  pipeline.runs.clear();
   pipeline.ranks.assign(strategy.pp, {});
 
   std::vector<LayerRun> runs;
@@ -73,9 +74,22 @@ void price_pipeline(const WorkContext& context, const LayerKinds& kinds, const P
       stage.last_layer_forward = layers.kinds[runs.back().kind].forward.seconds;
       stage.last_layer_backward = layers.kinds[runs.back().kind].backward.seconds;
     }
-    pipeline.activations.push_back(stage_activations(runs, layers));
+    pipeline.runs.insert(pipeline.runs.end(), runs.begin(), runs.end());
+    stage.runs_end = pipeline.runs.size();
     pipeline.ranks[index % strategy.pp].add(stage.parameters, 1);
   }
+}
+
+std::vector<StageActivations> stage_activations(const PricedPipeline& pipeline, double imbalance) {
+  std::vector<StageActivations> stages;
+  stages.reserve(pipeline.stages.size());
+  size_t first = 0;
+  for (const PricedStage& stage : pipeline.stages) {
+    const auto runs = std::span(pipeline.runs).subspan(first, stage.runs_end - first);
+    stages.push_back(activations_of(runs, *pipeline.layers, imbalance));
+    first = stage.runs_end;
+  }
+  return stages;
 }
 
 }  // namespace meshwright

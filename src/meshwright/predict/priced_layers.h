@@ -13,8 +13,7 @@ namespace meshwright {
 struct PricedLayer {
   PassTime forward;
   PassTime backward;
-  double saved_bytes = 0;
-  double working_bytes = 0;
+  LayerActivations activations;
   ParameterTotals parameters;
 };
 
@@ -35,19 +34,24 @@ struct PricedStage {
   double first_layer_share = 1;
   double last_layer_forward = 0;  ///< Seconds.
   double last_layer_backward = 0;
+  size_t runs_end = 0;  ///< Where its layers end in PricedPipeline::runs.
 };
 
 /// The sums over a layout.
 struct PricedPipeline {
   Schedule schedule;
   std::vector<PricedStage> stages;
-  std::vector<StageActivations> activations;  ///< For each stage.
-  std::vector<ParameterTotals> ranks;         ///< For each pipeline rank.
-  double stand_in_gradient_bytes = 0;
+  const PricedLayers* layers = nullptr;
+  std::vector<LayerRun> runs;          ///< Those of every stage, end to end.
+  std::vector<ParameterTotals> ranks;  ///< For each pipeline rank.
 };
 
-/// Overwrites `pipeline`, whose storage the search reuses from one candidate to the next.
+/// Overwrites `pipeline`, whose storage the search reuses from one candidate to the next. It points
+/// to `layers`.
 void price_pipeline(const WorkContext& context, const LayerKinds& kinds, const PricedLayers& layers,
                     PricedPipeline& pipeline);
+
+/// For each stage, where the busiest expert rank gets `imbalance` times the mean tokens.
+std::vector<StageActivations> stage_activations(const PricedPipeline& pipeline, double imbalance);
 
 }  // namespace meshwright

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "meshwright/base/units.h"
+#include "meshwright/predict/margins.h"
 
 namespace meshwright {
 namespace {
@@ -18,10 +19,24 @@ int communicator_count(const WorkContext& context) {
   return count;
 }
 
+void judge_fit(const WorkContext& context, Prediction& prediction) {
+  // The rank with most allocated need not be the one with least room, so the reserve is taken from
+  // whichever needs most in all.
+  for (const RankMemory& memory : prediction.memory_by_rank) {
+    prediction.reserve_gib = std::max(
+        prediction.reserve_gib, memory.peak_gib - prediction.peak_memory_gib + memory.reserve_gib);
+  }
+  prediction.fits =
+      prediction.peak_memory_gib + prediction.reserve_gib + context.job.memory_headroom_gib <=
+      context.cluster.device.memory_gib;
+}
+
 }  // namespace
 
-void predict_step_memory(const WorkContext& context, const PricedPipeline& pipeline,
-                         Prediction& prediction) {
+Prediction predict_step_memory(const WorkContext& context, const PricedPipeline& pipeline,
+                               double imbalance) {
+  Prediction prediction;
+  const std::vector<StageActivations> activations = stage_activations(pipeline, imbalance);
   const int communicators = communicator_count(context);
   const int ranks_on_node =
       std::min(context.cluster.devices_per_node(), context.strategy.world_size());
@@ -29,7 +44,7 @@ void predict_step_memory(const WorkContext& context, const PricedPipeline& pipel
   for (int rank = 0; rank < pipeline.schedule.pp; ++rank) {
     const ParameterTotals& totals = pipeline.ranks[rank];
     ParameterMemory parameters = parameter_memory(context, totals);
-    ActivationPeak peak = peak_activations(pipeline.schedule, pipeline.activations, rank);
+    ActivationPeak peak = peak_activations(pipeline.schedule, activations, rank);
     const double transient = std::max(peak.total(), parameters.update_working);
     if (parameters.update_working > peak.total()) {
       parameters.optimizer += parameters.update_working;
@@ -38,7 +53,7 @@ void predict_step_memory(const WorkContext& context, const PricedPipeline& pipel
     RankMemory memory{
         .pp_rank = rank,
         .weights_gib = parameters.weights / kGiB,
-        .gradients_gib = (parameters.gradients + pipeline.stand_in_gradient_bytes) / kGiB,
+        .gradients_gib = (parameters.gradients + pipeline.layers->stand_in_gradient_bytes) / kGiB,
         .optimizer_gib = parameters.optimizer / kGiB,
         .activations_gib = std::max(0.0, peak.activations) / kGiB,
         .logits_gib = std::max(0.0, peak.logits) / kGiB,
@@ -54,15 +69,24 @@ void predict_step_memory(const WorkContext& context, const PricedPipeline& pipel
       prediction.swapped_gib = parameters.swapped / kGiB;
     }
   }
-  // The rank with most allocated need not be the one with least room, so the reserve is taken from
-  // whichever needs most in all.
-  for (const RankMemory& memory : prediction.memory_by_rank) {
-    prediction.reserve_gib = std::max(
-        prediction.reserve_gib, memory.peak_gib - prediction.peak_memory_gib + memory.reserve_gib);
+  judge_fit(context, prediction);
+  return prediction;
+}
+
+Prediction predict_safe_memory(const WorkContext& context, const PricedPipeline& pipeline) {
+  Prediction safe = predict_step_memory(context, pipeline, context.imbalance_for_memory());
+  for (RankMemory& rank : safe.memory_by_rank) {
+    rank.reserve_gib += usual_headroom_gib(context.job, context.cluster.device);
   }
-  prediction.fits =
-      prediction.peak_memory_gib + prediction.reserve_gib + context.job.memory_headroom_gib <=
-      context.cluster.device.memory_gib;
+  const double imbalance = context.rank_imbalance(kSafeImbalance);
+  if (context.job.has_free_routing() && imbalance > 1) {
+    const Prediction skewed = predict_step_memory(context, pipeline, imbalance);
+    for (RankMemory& rank : safe.memory_by_rank) {
+      rank = std::ranges::max(rank, skewed.memory_by_rank[rank.pp_rank], {}, needed_gib);
+    }
+  }
+  judge_fit(context, safe);
+  return safe;
 }
 
 }  // namespace meshwright

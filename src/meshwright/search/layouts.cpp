@@ -77,7 +77,7 @@ std::optional<Candidate> shift_for_memory(Estimator& estimator, const LayerCosts
     if (layout.empty()) break;
     Candidate shifted = {.strategy = start.strategy};
     shifted.strategy.layout = std::move(layout);
-    shifted.prediction = estimator.predict_memory(shifted.strategy);
+    shifted.prediction = estimator.predict_safe_memory(shifted.strategy);
     if (needed_gib(fullest_rank(shifted.prediction)) <= most_gib) return shifted;
     std::ranges::transform(most_decoders, decoders_within(most_gib, costs, shifted),
                            most_decoders.begin(), std::ranges::min);

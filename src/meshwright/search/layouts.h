@@ -25,7 +25,7 @@ std::vector<Stages> starting_layouts(const Space& space, const LayerCosts& costs
                                      const Strategy& strategy);
 
 /// Moves decoder layers off the ranks that need more than `most_gib`, keeping the time as balanced
-/// as that allows. Only the memory is predicted, in `start` and in the result.
+/// as that allows. `start` and the result hold what Estimator::predict_safe_memory() gives.
 std::optional<Candidate> shift_for_memory(Estimator& estimator, const LayerCosts& costs,
                                           const Candidate& start, double most_gib);
 

@@ -93,7 +93,7 @@ Candidate level_memory(const Space& space, Estimator& estimator, const LayerCost
   return candidate;
 }
 
-/// Only the memory of the result is predicted.
+/// The result holds only its safe memory.
 std::optional<Candidate> leanest_below(double ceiling_gib, const Space& space, Estimator& estimator,
                                        const std::vector<Branch>& branches, int64_t& scored) {
   std::optional<Candidate> leanest;
@@ -103,8 +103,9 @@ std::optional<Candidate> leanest_below(double ceiling_gib, const Space& space, E
     const LayerCosts costs = balancing_costs(estimator, strategy, *start.recomputation);
     for (Stages& layout : starting_layouts(space, costs, strategy)) {
       strategy.layout = std::move(layout);
-      Candidate level = level_memory(space, estimator, costs,
-                                     {strategy, estimator.predict_memory(strategy)}, ceiling_gib);
+      Candidate level =
+          level_memory(space, estimator, costs, {strategy, estimator.predict_safe_memory(strategy)},
+                       ceiling_gib);
       ++scored;
       if (!leanest || most_needed_gib(level) < most_needed_gib(*leanest))
         leanest = std::move(level);

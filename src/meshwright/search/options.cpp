@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "meshwright/parallel/transformer_engine.h"
+
 namespace meshwright {
 namespace {
 
@@ -54,16 +56,8 @@ std::optional<Recompute> pinned_kind(const StrategyChoices& choices) {
   return std::nullopt;
 }
 
-/// Transformer Engine overlaps TP through NVIDIA's peer memory, which needs Ampere or later and
-/// does not reach past a node's fast links.
-bool can_overlap_tp(const Cluster& cluster, const Job& job, int tp) {
-  const Device& device = cluster.device;
-  return job.framework == Framework::megatron && device.vendor == Vendor::nvidia &&
-         device.has_bf16 && device.node.has_switch() && cluster.devices_per_node() % tp == 0;
-}
-
-void set_usual_switches(const Cluster& cluster, const Job& job, const StrategyChoices& choices,
-                        Strategy& strategy) {
+void set_usual_switches(const Model& model, const Cluster& cluster, const Job& job,
+                        const StrategyChoices& choices, Strategy& strategy) {
   const bool splits_sequence = job.seq_length % (strategy.tp * strategy.cp) == 0;
   // As in Megatron, sequence parallelism without TP is switched off and is no error.
   strategy.sequence_parallel =
@@ -72,7 +66,8 @@ void set_usual_switches(const Cluster& cluster, const Job& job, const StrategyCh
   strategy.cp_comm_type = choices.cp_comm_type.value_or(CpCommType::p2p);
   Overlap& overlap = strategy.overlap;
   overlap.tp = choices.overlap_tp.value_or(strategy.sequence_parallel &&
-                                           can_overlap_tp(cluster, job, strategy.tp));
+                                           job.framework == Framework::megatron &&
+                                           tp_overlap_pays(model, cluster, job, strategy.tp));
   overlap.grad_reduce = choices.overlap_grad_reduce.value_or(true);
   overlap.param_gather = choices.overlap_param_gather.value_or(
       overlap.grad_reduce && strategy.distributed_optimizer && job.framework != Framework::pytorch);
@@ -132,7 +127,7 @@ std::vector<Recomputation> recompute_options(const Model& model, const Job& job,
 
 std::vector<Strategy> switch_options(const Model& model, const Cluster& cluster, const Job& job,
                                      const StrategyChoices& choices, Strategy sized) {
-  set_usual_switches(cluster, job, choices, sized);
+  set_usual_switches(model, cluster, job, choices, sized);
   std::vector<Strategy> options = {sized};
   if (sized.cp > 1 && !choices.cp_comm_type) {
     also_try(options, 1, [](Strategy& other) { other.cp_comm_type = CpCommType::a2a; });

@@ -114,14 +114,13 @@ class BranchScorer {
 
   Prediction predict_memory(const Strategy& strategy) {
     ++score_.scored;
-    return estimator_.predict_memory(strategy);
+    return estimator_.predict_safe_memory(strategy);
   }
 
   void offer(const Strategy& strategy) {
     if (prunes() && is_too_slow(estimator_.least_step_seconds(strategy))) return;
     Prediction prediction = estimator_.predict(strategy);
-    if (!prediction.fits || (score_.best && !is_better(prediction, score_.best->prediction)))
-      return;
+    if (score_.best && !is_better(prediction, score_.best->prediction)) return;
     if (seconds_to_beat_) seconds_to_beat_ = std::min(*seconds_to_beat_, prediction.step_seconds);
     score_.best = {strategy, std::move(prediction)};
   }

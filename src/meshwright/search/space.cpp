@@ -169,7 +169,7 @@ bool Space::complete(Strategy& variant, const Recomputation& recomputation, int 
   recomputation.apply_to(variant);
   set_vpp(variant, vpp, job_, choices_);
   variant.layout = layout_;
-  return accepts(model_, job_, variant);
+  return accepts(model_, cluster_, job_, variant);
 }
 
 Strategy Space::most_acceptable(const Branch& branch) const {
@@ -179,12 +179,12 @@ Strategy Space::most_acceptable(const Branch& branch) const {
   for (Strategy& variant : all_variants(branch)) {
     for (const int vpp : branch.vpps) {
       if (complete(variant, recomputations_.front(), vpp)) return variant;
-      if (const int broken = broken_rules(model_, job_, variant).count; broken < fewest) {
+      if (const int broken = broken_rules(model_, cluster_, job_, variant).count; broken < fewest) {
         fewest = broken;
         best = variant;
       }
       // Nor does any switch mend the sizes.
-      if (broken_size_rules(model_, job_, variant).count > 0) return best;
+      if (broken_size_rules(model_, cluster_, job_, variant).count > 0) return best;
     }
   }
   return best;
@@ -198,14 +198,14 @@ Branches Space::judge_splits(bool usual_only) const {
     for (Strategy& split : expert_splits(dense, usual_only)) {
       split.micro_batch = branch.micro_batches.front();
       // Most refusals need only the sizes, which cost far less to judge than each variant.
-      const BrokenRules sizes = broken_size_rules(model_, job_, split);
+      const BrokenRules sizes = broken_size_rules(model_, cluster_, job_, split);
       if (sizes.count > 0 && (!branches.legal.empty() || sizes.count >= fewest)) {
         ++branches.refused[sizes.first];
         continue;
       }
       branch.split = std::move(split);
       const Strategy nearest = most_acceptable(branch);
-      const BrokenRules broken = broken_rules(model_, job_, nearest);
+      const BrokenRules broken = broken_rules(model_, cluster_, job_, nearest);
       if (broken.count == 0) {
         branches.legal.push_back(branch);
         continue;
@@ -213,7 +213,7 @@ Branches Space::judge_splits(bool usual_only) const {
       ++branches.refused[broken.first];
       if (branches.legal.empty() && broken.count < fewest) {
         fewest = broken.count;
-        branches.problem = strategy_problems(model_, job_, nearest).front();
+        branches.problem = strategy_problems(model_, cluster_, job_, nearest).front();
       }
     }
   }

@@ -56,7 +56,7 @@ BalanceResult balance_layout(const BalanceRequest& request) {
                              .overlap = {.p2p = request.vpp > 1}};
   const Job job = {.seq_length = reference_sequence(model),
                    .global_batch_size = strategy.micro_batch * strategy.dp * strategy.pp};
-  const std::vector<Problem> problems = strategy_problems(model, job, strategy);
+  const std::vector<Problem> problems = strategy_problems(model, cluster, job, strategy);
   if (!problems.empty()) throw Error(problems.front());
 
   const LayerCosts costs = Estimator(model, cluster, job).layer_costs(strategy);

@@ -12,6 +12,12 @@ namespace meshwright {
 Plan make_plan(const Setting& setting, Estimator& estimator, Strategy strategy,
                Prediction prediction);
 
+/// Turns flash attention off, with a warning, where the framework would fall back without one.
+void settle_attention(Setting& setting, std::vector<std::string>& warnings);
+
+/// For a job that fits, but that little skew in routing would end.
+std::optional<std::string> describe_skew_risk(const Setting& setting, const Prediction& prediction);
+
 /// All that shapes a strategy's prediction and was not given.
 std::vector<std::string> list_assumptions(const Setting& setting, const Estimator& estimator,
                                           const Strategy& strategy);

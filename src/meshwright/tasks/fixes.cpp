@@ -114,7 +114,7 @@ class FixFinder {
     if (std::ssize(strategy.layout) != int64_t{strategy.pp} * strategy.vpp) {
       pins_.layout.reset();
     } else if (fills_cluster_ && job_problems(setting.model, setting.job).empty() &&
-               accepts(setting.model, setting.job, strategy)) {
+               accepts(setting.model, setting.cluster, setting.job, strategy)) {
       before_ = Estimator(setting.model, setting.cluster, setting.job).predict(strategy);
     }
   }

@@ -10,6 +10,8 @@
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/rank_groups.h"
 #include "meshwright/parallel/rules.h"
+#include "meshwright/parallel/transformer_engine.h"
+#include "meshwright/tasks/describe.h"
 
 namespace meshwright {
 namespace {
@@ -67,6 +69,15 @@ bool place_ranks(const Cluster& cluster, PlacedLaunch& placed) {
   });
 }
 
+void add_device_problems(const Launch& launch, const Device& device,
+                         std::vector<Problem>& problems) {
+  if (!launch.flags.contains("moe-grouped-gemm") || has_grouped_gemm(device)) return;
+  problems.push_back(
+      {fmt::format("--moe-grouped-gemm needs compute capability 8.0, but {} has {:.1f}",
+                   device.name, cuda_capability(device)),
+       "drop --moe-grouped-gemm"});
+}
+
 /// The rules speak of our short options, and a script has Megatron's.
 void use_megatron_names(std::string& text) {
   constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -109,9 +120,11 @@ PlacedLaunch place_launch(const Launch& launch, const Cluster& cluster) {
     job.global_batch_size = static_cast<int>(
         std::min<int64_t>(int64_t{strategy.micro_batch} * strategy.dp, limits::kGlobalBatch));
   }
+  settle_attention(placed.setting, placed.warnings);
+  add_device_problems(launch, cluster.device, placed.problems);
   placed.setting_is_valid = passes(placed.problems, [&] { require_valid(placed.setting); });
   if (has_ranks) {
-    const std::vector<Problem> broken = strategy_problems(launch.model, job, strategy);
+    const std::vector<Problem> broken = strategy_problems(launch.model, cluster, job, strategy);
     placed.problems.insert(placed.problems.end(), broken.begin(), broken.end());
     placed.strategy_is_valid = has_stages && broken.empty();
   }

@@ -8,6 +8,7 @@
 
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
+#include "meshwright/predict/margins.h"
 #include "meshwright/search/leanest.h"
 #include "meshwright/search/search.h"
 #include "meshwright/tasks/describe.h"
@@ -38,7 +39,37 @@ std::optional<Plan> best_with_swap(Setting setting, const PlanRequest& request) 
   return make_plan(setting, estimator, found.best[0].strategy, found.best[0].prediction);
 }
 
+bool needs_room_for_skew(const Setting& setting) {
+  return setting.model.experts && setting.job.has_free_routing();
+}
+
+/// The margins that the job has not set itself, to follow "must"; "" if it has set both.
+std::string describe_room(const Setting& setting) {
+  std::vector<std::string> margins;
+  if (!setting.job.has_memory_headroom()) {
+    margins.push_back(fmt::format("leave {:g}% of the device free (--memory-headroom-gib)",
+                                  100 * kUsualHeadroom));
+  }
+  if (needs_room_for_skew(setting)) {
+    margins.push_back(fmt::format("still fit at a routing imbalance of {:g} (--routing-imbalance)",
+                                  kSafeImbalance));
+  }
+  return join(margins, ", and ");
+}
+
+/// For a strategy that fits, but without the room that a plan keeps.
+std::string accept_less_room(const Setting& setting, const Prediction& closest) {
+  const Job& job = setting.job;
+  std::vector<std::string> options;
+  if (over_gib(setting, closest) + usual_headroom_gib(job, setting.cluster.device) > 0) {
+    options.emplace_back("--memory-headroom-gib 0");
+  }
+  if (describe_skew_risk(setting, closest)) options.emplace_back("--routing-imbalance 1");
+  return "take the risk with " + join(options, " ");
+}
+
 Problem describe_shortfall(const Setting& setting, const Shortfall& shortfall, bool has_pins) {
+  const Prediction& closest = shortfall.closest.prediction;
   std::vector<std::string> ways;
   if (shortfall.with_swap) {
     const Prediction& swapped = shortfall.with_swap->prediction;
@@ -55,15 +86,24 @@ Problem describe_shortfall(const Setting& setting, const Shortfall& shortfall, b
         "use a shorter --seq-length or a device with more memory, since more nodes "
         "would not help");
   }
-  return {"nothing fits; at best, " + describe_overflow(setting, shortfall.closest.prediction),
+  if (!closest.fits)
+    return {"nothing fits; at best, " + describe_overflow(setting, closest), join(ways, ", or ")};
+  ways.push_back(accept_less_room(setting, closest));
+  return {fmt::format("nothing fits with room to spare: a plan must {}, and at best pipeline rank "
+                      "{} is over by {:.2f} GiB",
+                      describe_room(setting), shortfall.pp_rank, shortfall.over_gib),
           join(ways, ", or ")};
 }
 
-void explain_shortfall(Plan closest, const PlanRequest& request, PlanResult& result) {
+void explain_shortfall(Plan closest, Estimator& estimator, const PlanRequest& request,
+                       PlanResult& result) {
   const Setting& setting = result.setting;
   Shortfall shortfall = {.closest = std::move(closest)};
-  shortfall.pp_rank = fullest_rank(shortfall.closest.prediction).pp_rank;
-  shortfall.over_gib = over_gib(setting, shortfall.closest.prediction);
+  const Prediction too_full = shortfall.closest.prediction.fits
+                                  ? estimator.predict_safe_memory(shortfall.closest.strategy)
+                                  : shortfall.closest.prediction;
+  shortfall.pp_rank = fullest_rank(too_full).pp_rank;
+  shortfall.over_gib = over_gib(setting, too_full);
   shortfall.fewest_nodes =
       fewest_nodes(setting.model, setting.cluster, setting.job, request.choices, 1);
   shortfall.with_swap = best_with_swap(setting, request);
@@ -80,11 +120,13 @@ PlanResult plan(const PlanRequest& request) {
   return result;
 }
 
-PlanResult plan(const Setting& setting, const PlanRequest& request) {
-  require_valid(setting);
+PlanResult plan(const Setting& given, const PlanRequest& request) {
+  require_valid(given);
   require_count_in(request.top, 1, kMostPlans, "--top");
   require_count_in(request.threads, 0, kMostThreads, "--threads");
-  PlanResult result = {.setting = setting, .warnings = list_warnings(setting)};
+  PlanResult result = {.setting = given, .warnings = list_warnings(given)};
+  settle_attention(result.setting, result.warnings);
+  const Setting& setting = result.setting;
   const Space space(setting.model, setting.cluster, setting.job, request.choices);
   Branches branches = space.branches();
   if (branches.problem && request.choices != StrategyChoices{}) throw Error(*branches.problem);
@@ -104,10 +146,12 @@ PlanResult plan(const Setting& setting, const PlanRequest& request) {
   }
   const Candidate& first = found.leanest ? *found.leanest : found.best.front();
   result.assumptions = list_assumptions(setting, estimator, first.strategy);
+  if (const std::string room = describe_room(setting); !room.empty())
+    result.assumptions.push_back("Plans must " + room + ".");
   append(result.warnings, space.layout_warnings(first.strategy.pp));
   if (found.leanest) {
-    explain_shortfall(make_plan(setting, estimator, first.strategy, first.prediction), request,
-                      result);
+    explain_shortfall(make_plan(setting, estimator, first.strategy, first.prediction), estimator,
+                      request, result);
   }
   return result;
 }

@@ -19,7 +19,11 @@ struct Plan {
   Prediction prediction;
   std::vector<int> device_order;  ///< The vendor's id of each local rank's device.
   std::map<std::string, std::string> environment;
-  std::vector<std::string> megatron_args;  ///< Unquoted words.
+  std::vector<std::string> megatron_args;    ///< Unquoted words.
+  std::map<std::string, std::string> files;  ///< Those that the arguments name, with their text.
+  /// How the model that the framework builds differs from the one asked for.
+  std::vector<std::string> model_gaps;
+  std::vector<std::string> launch_notes;  ///< What else to know or do before the launch.
 
   bool operator==(const Plan&) const = default;
 };
@@ -47,8 +51,8 @@ struct Shortfall {
 
 struct PlanResult {
   Setting setting;
-  /// Those that fit, best first. No two have the same tp, cp, pp, ep and etp, unless the pinned
-  /// choices leave too few of those.
+  /// Those that fit with room to spare, best first. No two have the same tp, cp, pp, ep and etp,
+  /// unless the pinned choices leave too few of those.
   std::vector<Plan> plans;
   int64_t candidates = 0;  ///< How many strategies were scored.
   std::vector<Rejection> rejections;
@@ -63,6 +67,6 @@ struct PlanResult {
 /// Finds the fastest ways to run a job. Pinned choices that the framework refuses are an Error.
 PlanResult plan(const PlanRequest& request);
 /// The same for a job that is already resolved; `request.model`, `cluster` and `job` are not read.
-PlanResult plan(const Setting& setting, const PlanRequest& request);
+PlanResult plan(const Setting& given, const PlanRequest& request);
 
 }  // namespace meshwright

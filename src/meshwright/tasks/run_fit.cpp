@@ -89,8 +89,8 @@ class PlacedRun {
     const WorkContext context{run_.setting.model, cluster_, job, run_.strategy, software};
     const KernelTimer kernels(cluster_, software);
     const PassTimer timer(kernels, placement_);
-    price_pipeline(context, kinds_, price_layers(context, timer, describe_layers(context, kinds_)),
-                   pipeline_);
+    const PricedLayers layers = price_layers(context, timer, describe_layers(context, kinds_));
+    price_pipeline(context, kinds_, layers, pipeline_);
     Prediction prediction;
     predict_step_time(context, timer, pipeline_, prediction);
     return std::log(prediction.step_seconds / run_.step_seconds.value_or(0));

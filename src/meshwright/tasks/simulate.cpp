@@ -43,6 +43,7 @@ SimulateResult simulate_choices(Setting setting, const StrategyChoices& choices,
                                 std::vector<std::string> warnings, const SimulateOptions& options) {
   SimulateResult result = {.setting = std::move(setting), .warnings = std::move(warnings)};
   apply_options(options, result);
+  settle_attention(result.setting, result.warnings);
   const auto& [model, cluster, job] = result.setting;
   const Space space(model, cluster, job, choices);
   Strategy strategy = space.stated_strategy();
@@ -61,6 +62,8 @@ SimulateResult simulate_choices(Setting setting, const StrategyChoices& choices,
   describe_options(options, result);
   append(result.warnings, list_warnings(result.setting));
   append(result.warnings, space.layout_warnings(strategy.pp));
+  if (auto risk = describe_skew_risk(result.setting, result.plan.prediction))
+    result.warnings.push_back(std::move(*risk));
   if (!result.plan.prediction.fits) {
     result.problem = {
         "the job does not fit: " + describe_overflow(result.setting, result.plan.prediction),

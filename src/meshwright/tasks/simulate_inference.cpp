@@ -183,6 +183,7 @@ SimulateResult simulate_inference(const JobRequest& request, const Inference& in
   plan.device_order = setting.cluster.device.node.ids_at(step.device_order());
   plan.device_order.resize(std::min<size_t>(plan.device_order.size(), plan.strategy.world_size()));
   plan.environment = device_environment(setting.cluster.device.vendor, plan.device_order);
+  plan.launch_notes = environment_notes(setting.cluster.device.vendor, plan.device_order);
   result.kv_cache_gib = step.kv_cache_gib();
   if (result.engine == Engine::links) {
     run_programs(step.write_programs(), options, result);
@@ -193,6 +194,8 @@ SimulateResult simulate_inference(const JobRequest& request, const Inference& in
   result.assumptions = inference_assumptions(setting, plan.strategy);
   describe_options(options, result);
   append(result.warnings, inference_warnings(request, setting.model, inference));
+  if (auto risk = describe_skew_risk(setting, plan.prediction))
+    result.warnings.push_back(std::move(*risk));
   if (!plan.prediction.fits) {
     result.problem = {"the pass does not fit: " + describe_overflow(setting, plan.prediction),
                       "use more TP or PP for the weights, and more CP for the cache; --cp-sweep "

@@ -51,10 +51,7 @@ class RoutedExperts {
         strategy_(context_.strategy),
         experts_(experts),
         local_experts_(experts.count / strategy_.ep),
-        // With every expert on one rank, or padded to capacity, skew moves no work between ranks.
-        imbalance_(context_.job.pad_experts
-                       ? 1
-                       : std::min<double>(context_.job.routing_imbalance, strategy_.ep)),
+        imbalance_(context_.imbalance_for_time()),
         sent_bytes_(context_.residual_bytes() * experts.top_k),
         received_bytes_(sent_bytes_ * strategy_.etp * imbalance_) {}
 
@@ -184,6 +181,7 @@ class RoutedExperts {
     const bool fp8 = mlp_in_fp8(context_.job);
     const double rows = received_bytes_ / kActivationBytes / context_.model.hidden;
     const double outputs = rows * experts_.ffn / strategy_.etp;
+    builder_.begin_routed();
     builder_.save_product_input(rows * context_.model.hidden, fp8);
     builder_.grouped_linear(up_projection(context_, "experts up", experts_.ffn),
                             rows / local_experts_, local_experts_, strategy_.etp);
@@ -196,6 +194,7 @@ class RoutedExperts {
                             rows / local_experts_, local_experts_, strategy_.etp);
     // The experts' output, and its sorted or exchanged copy.
     builder_.borrow(2 * received_bytes_);
+    builder_.end_routed();
   }
 
   LayerBuilder& builder_;

@@ -20,7 +20,7 @@ Operator without_idle_experts(const Operator& op) {
 InferenceLayer forward_only(const LayerWork& work, const InferenceAttention& attention) {
   // What training saves of a layer is all that its forward pass makes.
   InferenceLayer layer{.cache_bytes = attention.cache_bytes,
-                       .working_bytes = work.saved_bytes + attention.buffer_bytes};
+                       .working = work.activations.saved + ActivationBytes{attention.buffer_bytes}};
   for (const Operator& op : work.forward) {
     if (op.kind == OperatorKind::attention) {
       layer.operators.insert(layer.operators.end(), attention.operators.begin(),

@@ -13,7 +13,7 @@ struct InferenceLayer {
   Operators operators;
   double weight_bytes = 0;
   double cache_bytes = 0;
-  double working_bytes = 0;  ///< Held only while the layer runs.
+  ActivationBytes working;  ///< Held only while the layer runs.
 };
 
 struct InferenceLayers {

@@ -24,7 +24,7 @@ LayerWork LayerBuilder::finish(const char* name) {
   for (auto step = backward_steps_.rbegin(); step != backward_steps_.rend(); ++step) {
     work_.backward.insert(work_.backward.end(), step->begin(), step->end());
   }
-  work_.working_bytes = borrowed_bytes_ + recomputed_bytes_;
+
   return std::move(work_);
 }
 
@@ -81,7 +81,7 @@ void LayerBuilder::save_activation_input(double elements) {
   const double bytes = (context_.model.gated_mlp ? 2 : 1) * elements * kActivationBytes;
   save(bytes);
   // Its gradient, with that of the residual.
-  borrow(bytes + 2 * context_.residual_bytes());
+  work_.activations.borrowed.add(sized(bytes) + ActivationBytes{2 * context_.residual_bytes()});
 }
 
 void LayerBuilder::activation(double elements) {
@@ -107,15 +107,11 @@ void LayerBuilder::residual_add() {
   }
 }
 
-void LayerBuilder::borrow(double bytes) {
-  borrowed_bytes_ = std::max(borrowed_bytes_, bytes);
-}
-
 void LayerBuilder::recompute_since(const Mark& start) {
   const auto first = work_.forward.begin() + static_cast<std::ptrdiff_t>(start.operators);
   backward_steps_.emplace_back(first, work_.forward.end());
-  recomputed_bytes_ = std::max(recomputed_bytes_, work_.saved_bytes - start.saved_bytes);
-  work_.saved_bytes = start.saved_bytes;
+  work_.activations.recomputed.add(work_.activations.saved - start.saved);
+  work_.activations.saved = start.saved;
 }
 
 void LayerBuilder::recompute_since(const Mark& start, RecomputeModule module) {

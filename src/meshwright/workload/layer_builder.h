@@ -47,20 +47,26 @@ class LayerBuilder {
   void residual_add();
 
   void add_weight(const Weight& weight) { work_.weights.push_back(weight); }
-  void save(double bytes) { work_.saved_bytes += bytes; }
+  void save(double bytes) { work_.activations.saved = work_.activations.saved + sized(bytes); }
   /// Saves `elements` for a product, which keeps its input in its own precision.
   void save_product_input(double elements, bool fp8) { save(elements * (fp8 ? 1 : 2)); }
   void save_activation_input(double elements);
   /// Notes a buffer that lives only while one operator runs.
-  void borrow(double bytes);
+  void borrow(double bytes) { work_.activations.borrowed.add(sized(bytes)); }
+  /// Between these two, sizes are those of the routed tokens, at the imbalance that time is priced
+  /// at.
+  void begin_routed() { is_routed_ = true; }
+  void end_routed() { is_routed_ = false; }
 
   /// A place in the layer, between two steps.
   struct Mark {
     size_t operators = 0;
     size_t steps = 0;
-    double saved_bytes = 0;
+    ActivationBytes saved;
   };
-  Mark mark() const { return {work_.forward.size(), backward_steps_.size(), work_.saved_bytes}; }
+  Mark mark() const {
+    return {work_.forward.size(), backward_steps_.size(), work_.activations.saved};
+  }
   /// Drops what was saved since `start`, and runs those operators again in the backward pass.
   void recompute_since(const Mark& start);
   /// The same, if the strategy selects `module`.
@@ -76,6 +82,10 @@ class LayerBuilder {
     Operators input_gradient;
     Operators weight_gradient;
   };
+  ActivationBytes sized(double bytes) const {
+    return is_routed_ ? ActivationBytes{.routed = bytes / context_.imbalance_for_time()}
+                      : ActivationBytes{.fixed = bytes};
+  }
   Products products(const Linear& linear, double rows, double inputs, double outputs,
                     double count) const;
   void column_parallel(Products products, double input_bytes);
@@ -85,8 +95,7 @@ class LayerBuilder {
   const WorkContext& context_;
   LayerWork work_;
   std::vector<Operators> backward_steps_;
-  double borrowed_bytes_ = 0;
-  double recomputed_bytes_ = 0;
+  bool is_routed_ = false;
 };
 
 Operators operator+(Operators first, const Operators& second);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "meshwright/cluster/cluster.h"
 #include "meshwright/model/model.h"
 #include "meshwright/parallel/job.h"
 #include "meshwright/parallel/strategy.h"
+#include "meshwright/workload/activation_bytes.h"
 #include "meshwright/workload/operator.h"
 #include "meshwright/workload/software_costs.h"
 
@@ -32,6 +34,16 @@ struct WorkContext {
   }
   /// Under PyTorch, fp32 gradients mean fp32 weights under autocast, which need no masters.
   bool has_masters() const { return is_megatron() || gradient_bytes() == 2; }
+  /// The busiest rank's tokens over the mean, where routing is that skewed. With every expert on
+  /// one rank, or padded to capacity, skew moves no work between ranks.
+  double rank_imbalance(double skew) const {
+    return job.pad_experts ? 1 : std::min<double>(skew, strategy.ep);
+  }
+  double imbalance_for_time() const {
+    return rank_imbalance(job.has_free_routing() ? std::max(1.0, software.dropless_imbalance)
+                                                 : job.routing_imbalance);
+  }
+  double imbalance_for_memory() const { return rank_imbalance(job.routing_imbalance); }
   /// Those of one step, on one replica.
   int micro_batches() const { return job.global_batch_size / (strategy.dp * strategy.micro_batch); }
   /// The tokens of one micro-batch on one rank, inside and between the tensor-parallel regions.
@@ -66,8 +78,7 @@ struct LayerWork {
   Operators forward;
   Operators backward;  ///< With whatever is recomputed.
   std::vector<Weight> weights;
-  double saved_bytes = 0;    ///< Kept from the forward pass until the backward pass.
-  double working_bytes = 0;  ///< Held on top of that at the peak of the layer's own passes.
+  LayerActivations activations;
 };
 
 }  // namespace meshwright

@@ -31,7 +31,7 @@ struct SoftwareCosts {
   double rendezvous_us = 12.9;
   /// How much the slowest device holds the others back, for each doubling of the nodes.
   double straggle_per_doubling = 0.00308;
-  /// The routing imbalance of a run that reports dropless routing and no figure for it.
+  /// The routing imbalance of a job whose router is left to itself.
   double dropless_imbalance = 1.37;
 
   bool operator==(const SoftwareCosts&) const = default;

@@ -109,7 +109,8 @@ TEST(Config, FindsWindowsAndExpertLayers) {
 }
 
 TEST(Config, ReadsRotaryPositionsOfBothLibraryVersions) {
-  const Rotary expected = {.base = 5e5, .scaling = RopeScaling::llama3, .scaling_factor = 8};
+  const Rotary expected = {
+      .base = 5e5, .scaling = RopeScaling::llama3, .scaling_factor = 8, .original_positions = 2048};
   for (const char* keys :
        {R"("rope_theta": 5e5, "rope_scaling": {"rope_type": "llama3", "factor": 8})",
         R"("rope_parameters": {"rope_theta": 5e5, "rope_type": "llama3", "factor": 8})"}) {

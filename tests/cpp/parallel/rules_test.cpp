@@ -4,7 +4,9 @@
 
 #include <gtest/gtest.h>
 
+#include "meshwright/cluster/device_file.h"
 #include "meshwright/model/config.h"
+#include "meshwright/parallel/transformer_engine.h"
 
 namespace meshwright {
 namespace {
@@ -15,10 +17,12 @@ Job job_under(Framework framework) {
 
 /// Every problem's message and fix, or "" for a strategy that is accepted.
 std::string verdict(const std::string& name, const Strategy& strategy,
-                    const Job& job = job_under(Framework::megatron)) {
+                    const Job& job = job_under(Framework::megatron),
+                    const std::string& device = "h100-sxm") {
+  const Cluster cluster{load_device(device)};
   const Model model = load_model(name);
-  const std::vector<Problem> problems = strategy_problems(model, job, strategy);
-  EXPECT_EQ(broken_rules(model, job, strategy).count, std::ssize(problems));
+  const std::vector<Problem> problems = strategy_problems(model, cluster, job, strategy);
+  EXPECT_EQ(broken_rules(model, cluster, job, strategy).count, std::ssize(problems));
   std::string text;
   for (const Problem& problem : problems) text += problem.message + "; " + problem.fix + "\n";
   return text;
@@ -74,6 +78,56 @@ TEST(Rules, ContextParallelismDependsOnTheAttention) {
   EXPECT_TRUE(mentions(verdict("llama-3-70b", {.tp = 4, .cp = 4, .cp_comm_type = a2a}), "has 2"));
   EXPECT_EQ(verdict("deepseek-v3", {.cp = 2}), "");
   EXPECT_TRUE(mentions(verdict("deepseek-v3", {.cp = 2}, job_under(Framework::mindspeed)), "MTP"));
+}
+
+TEST(Rules, VoltaHasNoFusedAttentionAndNoGroupedGemm) {
+  const Job job = job_under(Framework::megatron);
+  EXPECT_EQ(verdict("gpt2", {.cp = 2}, job, "a100-80g"), "");
+  EXPECT_TRUE(mentions(verdict("gpt2", {.cp = 2}, job, "v100-sxm"), "older than Ampere"));
+  const Strategy lean = {.recompute = Recompute::selective,
+                         .recompute_modules = {RecomputeModule::moe_act}};
+  EXPECT_EQ(verdict("mixtral-8x7b", lean, job, "a100-80g"), "");
+  EXPECT_TRUE(mentions(verdict("mixtral-8x7b", lean, job, "v100-sxm"), "grouped GEMMs"));
+}
+
+TEST(Rules, FusedAttentionTakesOnlySomeHeads) {
+  const Device a100 = load_device("a100-80g");
+  Model model = load_model("llama-3-8b");
+  for (const auto& [size, fuses] :
+       {std::pair{128, true}, {256, true}, {100, false}, {264, false}}) {
+    model.head_dim = size;
+    EXPECT_EQ(!why_attention_is_unfused(model, a100), fuses) << size;
+  }
+  model = load_model("gpt-oss-20b");
+  EXPECT_FALSE(why_attention_is_unfused(model, a100));
+  model.dropout = true;
+  EXPECT_TRUE(why_attention_is_unfused(model, a100));
+}
+
+TEST(Rules, Fp8NeedsMultiplesOf16OnEachRank) {
+  Job job = job_under(Framework::megatron);
+  job.precision = Precision::fp8;
+  const auto with_tp = [](int tp) { return Strategy{.tp = tp, .sequence_parallel = true}; };
+  EXPECT_EQ(verdict("deepseek-v2-lite", with_tp(4), job), "");
+  EXPECT_TRUE(mentions(verdict("deepseek-v2-lite", with_tp(8), job),
+                       "--tp 8 cuts the MLP's width of 10944 into 1368"));
+  EXPECT_TRUE(mentions(verdict("qwen3-30b-a3b", {.etp = 32, .dp = 32}, job), "lower --etp"));
+  job.seq_length = 1000;
+  EXPECT_TRUE(mentions(verdict("llama-3-8b", {}, job), "use --seq-length 1008"));
+  EXPECT_EQ(verdict("llama-3-8b", {.micro_batch = 2}, job), "");
+}
+
+TEST(Rules, TpOverlapNeedsAPowerOfTwoWithinANode) {
+  const auto overlapped = [](int tp) {
+    return Strategy{.tp = tp, .sequence_parallel = true, .overlap = {.tp = true}};
+  };
+  Job job = job_under(Framework::megatron);
+  job.seq_length = 3072;
+  EXPECT_EQ(verdict("gpt3-175b", overlapped(8), job), "");
+  EXPECT_TRUE(mentions(verdict("gpt3-175b", overlapped(6), job), "--tp is 6"));
+  EXPECT_TRUE(mentions(verdict("gpt3-175b", overlapped(16), job), "on nodes of 8"));
+  job.precision = Precision::fp8_mlp;
+  EXPECT_TRUE(mentions(verdict("gpt3-175b", overlapped(8), job), "fp8 and bf16 layers"));
 }
 
 TEST(Rules, SwitchesNeedOneAnother) {

@@ -32,8 +32,8 @@ struct WiredJob {
     const Placement placement(cluster, strategy, order);
     const PassTimer timer(kernels, placement);
     PricedPipeline pipeline;
-    price_pipeline(context, kinds, price_layers(context, timer, describe_layers(context, kinds)),
-                   pipeline);
+    const PricedLayers layers = price_layers(context, timer, describe_layers(context, kinds));
+    price_pipeline(context, kinds, layers, pipeline);
     Prediction prediction;
     predict_step_time(context, timer, pipeline, prediction);
     return prediction.step_seconds;

@@ -75,7 +75,8 @@ TEST(Search, PruningAndThreadsChangeNoPlan) {
     RC_ASSERT(pruned.scored <= whole.scored);
     RC_ASSERT(std::ranges::is_sorted(whole.best, is_better, &Candidate::prediction));
     for (const Candidate& row : whole.best) {
-      RC_ASSERT(row.prediction.fits && accepts(small.model, small.job, row.strategy));
+      RC_ASSERT(row.prediction.fits &&
+                accepts(small.model, small.cluster, small.job, row.strategy));
     }
   }));
 }
@@ -135,7 +136,7 @@ class OnePipeline : public ::testing::Test {
 
   SmallJob small_ = {load_model("llama-3-8b"),
                      {load_device("h100-sxm"), 1},
-                     {.seq_length = 8192, .global_batch_size = 32},
+                     {.seq_length = 8192, .global_batch_size = 32, .memory_headroom_given = true},
                      {.tp = 1, .cp = 1, .pp = 4, .vpp = 1, .micro_batch = 1}};
 };
 

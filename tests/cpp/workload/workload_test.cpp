@@ -97,12 +97,13 @@ TEST(Workload, AGptLayerSavesThePublishedBytes) {
     const double scores = 5.0 * 96 * 2048 / (12288 * 8);
     const double published =
         2048.0 * 12288 * ((sequence_parallel ? 34.0 / 8 : 10 + 24.0 / 8) + scores);
-    EXPECT_NEAR(one.last_decoder().saved_bytes / published, 1, 1e-3);
+    EXPECT_NEAR(one.last_decoder().activations.saved.at(1) / published, 1, 1e-3);
   }
 }
 
 TEST(Workload, SkewLoadsTheBusiestExpertRank) {
   OneJob one("mixtral-8x7b", {.ep = 8, .dp = 8});
+  one.job.force_load_balancing = true;
   const LayerWork even = one.last_decoder();
   EXPECT_EQ(payload_of(even.forward, GroupKind::ep), 2 * 2 * kLlamaHiddenBytes);
   one.job.routing_imbalance = 1.5;
@@ -115,6 +116,7 @@ TEST(Workload, ExpertOverlapLeavesTheWarmUpExposed) {
   const auto blocking_share = [](int pp, int micro_batches) {
     OneJob one("mixtral-8x7b", {.pp = pp, .vpp = pp > 1 ? 2 : 1, .ep = 8, .dp = 8});
     one.job.global_batch_size = 8 * micro_batches;
+    one.job.force_load_balancing = true;
     const int64_t whole = payload_of(one.last_decoder().forward, GroupKind::ep);
     one.strategy.overlap.ep = true;
     Operators forward = one.last_decoder().forward;
@@ -152,12 +154,13 @@ TEST(Workload, RecomputeTradesMemoryForOperators) {
     OneJob one("deepseek-v3", sizes);
     one.strategy.recompute = Recompute::selective;
     one.strategy.recompute_modules = {module};
-    EXPECT_LT(one.last_decoder().saved_bytes, plain.saved_bytes) << name_of(module);
+    EXPECT_LT(one.last_decoder().activations.saved.at(1), plain.activations.saved.at(1))
+        << name_of(module);
     EXPECT_GT(one.last_decoder().backward.size(), plain.backward.size()) << name_of(module);
   }
   const OneJob full("llama-3.1-8b", {.recompute = Recompute::full});
   const LayerWork twin = full.layers()[LayerKinds::kFirstDecoder + 1];
-  EXPECT_EQ(twin.saved_bytes, kLlamaHiddenBytes);
+  EXPECT_EQ(twin.activations.saved.at(1), kLlamaHiddenBytes);
   EXPECT_EQ(flops_of(twin.backward, OperatorKind::product), 6 * kLlamaLayerWeights * 4096);
 }
 

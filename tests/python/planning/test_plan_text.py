@@ -28,7 +28,7 @@ def test_what_the_software_or_the_estimate_lacks_is_said(command):
     def said(*words):
         return " ".join(simulate(command, *words).split())
 
-    assert "older than flash attention" in said("gpt2", "v100-sxm")
+    assert "Unfused attention" in said("gpt2", "v100-sxm")
     assert "--engine links" in said("gpt2", "ppu-810e")
     assert "--engine links" not in said("gpt2", "h100-sxm")
     assert "0.12.1 lacks --softmax-type" in said("gpt-oss-20b", "ascend-910b", "--ep", 8)

@@ -81,6 +81,8 @@ Job read_job(const JsonField& row) {
   job.pad_experts = to_lower(text_or_empty(row, "moe_routing")).find("padded") != std::string::npos;
   if (const auto field = row.find("routing_imbalance"))
     job.routing_imbalance = field->real(1, 1000);
+  // A row is balanced unless it says otherwise.
+  job.routing_imbalance_given = true;
   return job;
 }
 
@@ -202,11 +204,8 @@ Strategy read_strategy(const JsonField& row, const Model& model, const Job& job,
   strategy.vpp = static_cast<int>(strategy.layout.size()) / strategy.pp;
   strategy.sequence_parallel = flag_or(row, "sequence_parallel", false) && strategy.tp > 1;
   strategy.distributed_optimizer = flag_or(row, "distributed_optimizer", false);
-  if (same_name(text_or_empty(row, "cp_comm"), "all_gather")) {
-    strategy.cp_comm_type = CpCommType::allgather;  // As Transformer Engine spells it.
-  } else {
-    read_choice(row, "cp_comm", strategy.cp_comm_type);
-  }
+  if (const auto type = row.find("cp_comm"))
+    strategy.cp_comm_type = parse_cp_comm_type(type->text(), type->where());
   read_recompute(row, strategy);
   strategy.overlap = read_overlap(row, job, strategy);
   require_runnable(model, job, strategy);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/limits.h"
+#include "meshwright/base/numbers.h"
 #include "meshwright/formats/megatron/layer_pattern.h"
 
 namespace meshwright {
@@ -34,6 +35,12 @@ void read_router(Flags& flags, Experts& experts) {
   flags.overwrite("moe-router-num-groups", experts.groups);
   flags.overwrite("moe-router-group-topk", experts.group_top_k);
   flags.overwrite("moe-router-topk-scaling-factor", experts.scaling_factor);
+  flags.overwrite("moe-input-jitter-eps", experts.input_jitter);
+  // Both flags take a list, of which the first is kept.
+  const Words weights = flags.list("moe-aux-loss-coeff");
+  experts.aux_loss_coeff = weights.empty() ? 0 : to_real(weights[0]).value_or(0);
+  const Words kinds = flags.list("moe-router-load-balancing-type");
+  experts.aux_loss_by_sequence = !kinds.empty() && kinds[0] == "seq_aux_loss";
 }
 
 /// Counts that Megatron refuses are problems, and give way to the nearest that can be priced.

@@ -68,6 +68,15 @@ class FlagEditor {
     if (const auto positions = given_.find("max-position-embeddings"); positions != given_.end()) {
       if (to_count(positions->second) < checked_.setting.job.seq_length) follow(positions->first);
     }
+    // A script that leaves the vocabulary to its tokenizer goes on doing so.
+    if (!given_.contains("padded-vocab-size")) edited_.erase("padded-vocab-size");
+    // The plan has these wherever the device and the framework take them.
+    for (const char* name : {"moe-grouped-gemm", "moe-permute-fusion"}) {
+      if (checked_.setting.model.experts && !checked_.current && !wanted_.contains(name))
+        edited_.erase(name);
+    }
+    if (edited_.contains("moe-grouped-gemm") && wanted_.contains("no-bias-dropout-fusion"))
+      follow("no-bias-dropout-fusion");
     settle_clashes();
     return differences();
   }
@@ -84,8 +93,8 @@ class FlagEditor {
 
   void apply_differences() {
     const Setting& setting = checked_.setting;
-    FlagValues before =
-        values_by_flag(megatron_args(setting.model, setting.job, checked_.strategy));
+    FlagValues before = values_by_flag(
+        megatron_args(setting.model, setting.cluster.device, setting.job, checked_.strategy));
     for (const auto& [name, value] : before) {
       if (!wanted_.contains(name)) follow(name);
     }

@@ -33,10 +33,12 @@ constexpr auto kNegatedFlags = std::to_array<Renaming>({
     {"add-bias-linear", "disable-bias-linear"},
     {"add-position-embedding", "no-position-embedding"},
     {"apply-rope-fusion", "no-rope-fusion"},
+    {"bias-dropout-fusion", "no-bias-dropout-fusion"},
     {"bias-gelu-fusion", "no-bias-gelu-fusion"},
     {"bias-swiglu-fusion", "no-bias-swiglu-fusion"},
     {"gradient-accumulation-fusion", "no-gradient-accumulation-fusion"},
     {"overlap-p2p-comm", "no-overlap-p2p-communication"},
+    {"yarn-correction-range-round-to-int", "no-yarn-correction-range-round-to-int"},
 });
 
 }  // namespace

@@ -168,6 +168,13 @@ std::vector<FlagClash> find_flag_clashes(const FlagValues& flags) {
   for (const FlagRule& rule : kExcludesEach) {
     if (applies(rule, flags)) add_if_excluded(rule, flags, clashes);
   }
+  // Megatron's own help has this spelling, and hands it on unread.
+  if (applies({"cp-comm-type=allgather context-parallel-size>1"}, flags)) {
+    clashes.push_back({{"Transformer Engine has no --cp-comm-type allgather, and raises in the "
+                        "first forward pass",
+                        "use --cp-comm-type all_gather"},
+                       "cp-comm-type"});
+  }
   for (const FlagRule& rule : kRemovedFlags) {
     if (!applies(rule, flags)) continue;
     clashes.push_back(

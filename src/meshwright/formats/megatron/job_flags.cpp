@@ -129,6 +129,19 @@ class JobReader {
     if (!flags_.is_on("moe-grouped-gemm")) {
       launch_.approximate("running experts one by one", "--moe-grouped-gemm");
     }
+    if (!flags_.is_on("no-bias-dropout-fusion") && launch_.model.mlp_bias &&
+        job_.framework == Framework::megatron && flags_.is_on("moe-grouped-gemm")) {
+      launch_.problems.push_back(
+          {"--moe-grouped-gemm cannot fuse the bias and dropout of experts that have biases",
+           "add --no-bias-dropout-fusion, or --disable-bias-linear"});
+    }
+    job_.force_load_balancing = flags_.is_on("moe-router-force-load-balancing");
+    if (job_.framework == Framework::mindspeed && job_.dispatcher == Dispatcher::allgather &&
+        flags_.is_on("moe-permute-fusion")) {
+      launch_.problems.push_back(
+          {"MindSpeed has --moe-permute-fusion only for the alltoall dispatchers",
+           "drop it, or use --moe-token-dispatcher-type alltoall"});
+    }
     job_.pad_experts = flags_.is_on("moe-pad-expert-input-to-capacity");
     const double capacity = flags_.real("moe-expert-capacity-factor").value_or(1);
     if (job_.pad_experts && capacity != 1) {

@@ -16,13 +16,18 @@ auto shape_of(const Model& model) {
 
 }  // namespace
 
-std::optional<Model> recognise_model(const Model& model) {
-  const std::vector<std::string> args = megatron_model_args(model);
+std::optional<Model> recognise_model(const Model& model, Framework framework) {
+  const std::vector<std::string> args = megatron_model_args(model, framework);
   for (const std::string& name : built_in_models()) {
     Model known = load_model(name);
-    if (megatron_model_args(known) != args) continue;
-    known.learned_positions = model.learned_positions;
     known.mtp_layers = model.mtp_layers;
+    // How it is balanced is a choice of the run.
+    if (known.experts && model.experts) {
+      known.experts->aux_loss_coeff = model.experts->aux_loss_coeff;
+      known.experts->aux_loss_by_sequence = model.experts->aux_loss_by_sequence;
+    }
+    if (megatron_model_args(known, framework) != args) continue;
+    known.learned_positions = model.learned_positions;
     return known;
   }
   return std::nullopt;

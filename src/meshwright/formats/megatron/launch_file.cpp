@@ -78,7 +78,7 @@ void name_model(const std::optional<Model>& base, Launch& launch) {
   if (base) {
     const bool is_changed = count_parameters(launch.model) != count_parameters(*base);
     if (is_changed) launch.model.name += " (changed by the flags)";
-  } else if (std::optional<Model> known = recognise_model(launch.model)) {
+  } else if (std::optional<Model> known = recognise_model(launch.model, launch.job.framework)) {
     launch.model = std::move(*known);
     launch.assumptions.push_back(fmt::format(
         "The model flags are those of {}, so it is taken to be that model.", launch.model.name));

@@ -42,6 +42,7 @@ class ModelReader {
     attention();
     latent_attention();
     biases_and_norms();
+    dropout();
     positions();
     windows();
     read_expert_flags(flags_, launch_);
@@ -85,8 +86,10 @@ class ModelReader {
       model_.gated_mlp = false;
       model_.activation = Activation::squared_relu;
     }
-    if (geglu && flags_.real("activation-func-clamp-value"))
+    if (const auto clamp = geglu ? flags_.real("activation-func-clamp-value") : std::nullopt) {
       model_.activation = Activation::clamped_quick_gelu;
+      model_.activation_clamp = *clamp;
+    }
     if (model_.ffn == 0 && !model_.experts) {
       // SwiGLU's two inputs get two thirds of the usual width, rounded down to a multiple of 64.
       model_.ffn = swiglu ? 8 * model_.hidden / 3 / 64 * 64 : 4 * model_.hidden;
@@ -135,6 +138,7 @@ class ModelReader {
     flags_.overwrite("qk-head-dim", mla.qk_nope_head_dim, 0);
     flags_.overwrite("qk-pos-emb-head-dim", mla.qk_rope_head_dim);
     flags_.overwrite("v-head-dim", mla.v_head_dim);
+    flags_.overwrite("attention-latent-norm-epsilon", mla.norm_epsilon);
     model_.mla = mla;
   }
 
@@ -151,9 +155,17 @@ class ModelReader {
     }
     flags_.overwrite("norm-epsilon", model_.norm_epsilon);
     flags_.overwrite("apply-layernorm-1p", model_.zero_centered_norm);
-    const double usual = model_.dropout ? 1 : 0;
-    model_.dropout = std::max(flags_.real("attention-dropout").value_or(usual),
-                              flags_.real("hidden-dropout").value_or(usual)) > 0;
+  }
+
+  void dropout() {
+    const double attention =
+        flags_.real("attention-dropout").value_or(model_.dropout ? model_.attention_dropout : 0);
+    const double hidden =
+        flags_.real("hidden-dropout").value_or(model_.dropout ? model_.hidden_dropout : 0);
+    model_.dropout = std::max(attention, hidden) > 0;
+    if (!model_.dropout) return;
+    model_.attention_dropout = attention;
+    model_.hidden_dropout = model_.embedding_dropout = hidden;
   }
 
   void positions() {
@@ -174,14 +186,11 @@ class ModelReader {
   void rotary(Rotary& rotary) {
     flags_.overwrite("rotary-base", rotary.base);
     flags_.overwrite("rotary-percent", rotary.fraction);
-    constexpr double kLargestRotaryFigure = 1e15;
-    require_real_in(rotary.base, 1, kLargestRotaryFigure, "--rotary-base");
+    flags_.overwrite("rotary-interleaved", rotary.interleaved);
+    require_real_in(rotary.base, 1, limits::kScale, "--rotary-base");
     require_real_in(rotary.fraction, 0, 1, "--rotary-percent");
-    if (model_.mla) {
-      flags_.overwrite("rotary-scaling-factor", rotary.scaling_factor);
-      flags_.overwrite("mscale", rotary.mscale);
-      flags_.overwrite("mscale-all-dim", rotary.mscale_all_dim);
-      if (rotary.scaling_factor != 1) rotary.scaling = RopeScaling::yarn;
+    if (model_.mla || flags_.peek("position-embedding-type") == "yarn") {
+      yarn(rotary);
     } else if (flags_.is_on("use-rope-scaling")) {
       constexpr double kDefaultLlama3Factor = 8;
       rotary.scaling = RopeScaling::llama3;
@@ -191,6 +200,22 @@ class ModelReader {
       rotary.scaling = RopeScaling::linear;
       rotary.scaling_factor = *factor;
     }
+  }
+
+  void yarn(Rotary& rotary) {
+    flags_.overwrite("rotary-scaling-factor", rotary.scaling_factor);
+    flags_.overwrite("mscale", rotary.mscale);
+    flags_.overwrite("mscale-all-dim", rotary.mscale_all_dim);
+    if (rotary.scaling_factor != 1 || !model_.mla) rotary.scaling = RopeScaling::yarn;
+    const char* positions =
+        model_.mla ? "original-max-position-embeddings" : "yarn-original-max-position-embeddings";
+    rotary.original_positions =
+        flags_.count(positions, 1, limits::kSequenceLength).value_or(rotary.original_positions);
+    if (model_.mla) return;
+    flags_.overwrite("yarn-beta-fast", rotary.beta_fast);
+    flags_.overwrite("yarn-beta-slow", rotary.beta_slow);
+    if (const auto unrounded = flags_.setting("no-yarn-correction-range-round-to-int"))
+      rotary.rounds_blend_range = !*unrounded;
   }
 
   void windows() {

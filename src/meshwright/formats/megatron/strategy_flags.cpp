@@ -105,8 +105,7 @@ class StrategyReader {
       }
     } else if (!types.empty()) {
       if (types[0] != "a2a+p2p" && std::ranges::count(types, types[0]) == std::ssize(types)) {
-        strategy_.cp_comm_type = parse_name<CpCommType>(
-            types[0] == "all_gather" ? "allgather" : types[0], "--cp-comm-type");
+        strategy_.cp_comm_type = parse_cp_comm_type(types[0], "--cp-comm-type");
       } else {
         unknown = "a mix of --cp-comm-type";
       }

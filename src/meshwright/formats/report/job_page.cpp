@@ -99,7 +99,8 @@ Html launch_card(const Alternative& alternative) {
   if (!plan.prediction.fits || !alternative.trains()) return {};
   const std::vector<std::string> exports = needed_exports(setting, plan);
   Html body = exports.empty() ? Html() : code_block("Environment", exports);
-  std::vector<std::string> notes = launch_notes(setting, plan);
+  std::vector<std::string> notes = plan.launch_notes;
+  for (const auto& [name, text] : plan.files) body += code_block(name, {std::string(trim(text))});
   if (setting.job.framework == Framework::pytorch) {
     notes.emplace_back(
         "Save the plan with --output plan.json, and pass that file to "
@@ -141,6 +142,10 @@ std::string job_document(JobPage page) {
                     first_node_card(one, index), launch_card(one));
   }
   Html body = problem_card(page.problems) + headlines;
+  if (!page.alternatives.empty() && !page.alternatives[0].plan.model_gaps.empty()) {
+    body += card("Not quite this model", kModelGapsWarning,
+                 bullet_list(page.alternatives[0].plan.model_gaps), /*wide=*/true);
+  }
   if (!page.warnings.empty())
     body += card("Warnings", "", bullet_list(page.warnings), /*wide=*/true);
   if (page.alternatives.size() > 1) body += ranking_card(page.alternatives, page.ranking_title);
