@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "meshwright/base/command_files.h"
 #include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
 #include "meshwright/formats/fields.h"
@@ -65,6 +66,7 @@ class Session {
   void clear_progress();
 
   Words words_;
+  CommandFiles files_;
   DecodingWarnings decoding_;
   bool wants_json_ = false;
   bool wants_help_ = false;

@@ -6,6 +6,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include "meshwright/base/command_files.h"
 #include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
 #include "meshwright/formats/fields.h"
@@ -51,6 +52,7 @@ void def_command(nanobind::module_& module, Run run) {
   const Fields fields = fields_of<Result>();
   const nb::handle type = record_class(module, fields);
   const auto function = [run, type](const nb::args& positional, const nb::kwargs& named) {
+    const CommandFiles files;
     Request request;
     const Options options = options_of(request);
     options.apply(given_options(options, positional, named));

@@ -80,7 +80,7 @@ void bind_damage(nanobind::module_& module) {
   nanobind::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);
-    } catch (const storage::MissingFileError& error) {
+    } catch (const MissingFileError& error) {
       PyErr_SetString(PyExc_FileNotFoundError, error.what());
     }
   });

@@ -2,16 +2,21 @@
 
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <memory>
 #include <system_error>
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "meshwright/base/command_files.h"
+#include "meshwright/base/draft_file.h"
 #include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
 #include "meshwright/base/limits.h"
+#include "meshwright/base/numbers.h"
 
 namespace meshwright {
 namespace {
@@ -21,19 +26,22 @@ struct CloseFile {
 };
 using OpenFile = std::unique_ptr<std::FILE, CloseFile>;
 
-[[noreturn]] void fail_on_file(std::string_view verb, const std::filesystem::path& path, int code) {
-  throw FileError(
-      fmt::format("cannot {} {}: {}", verb, path.string(), std::generic_category().message(code)),
-      code == ENOSPC ? "free some space, or name a path on another disk"
-                     : "check the path and its permissions");
-}
-
-void write_bytes(const std::filesystem::path& path, std::string_view text,
-                 const std::filesystem::path& shown) {
-  const OpenFile file(std::fopen(path.c_str(), "wb"));
-  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
-      std::fflush(file.get()) != 0) {
-    fail_on_file("write", shown, errno);
+/// Adds `text` to what a pipe, a device or an open descriptor has been given so far.
+void write_to_stream(const std::filesystem::path& target, std::string_view text,
+                     const std::filesystem::path& shown) {
+  // One of our own is shared, not opened again, so that later output goes on from where this ends.
+  const bool is_own = target.native().starts_with(follow_links("/proc/self").native() + "/");
+  const int64_t number = is_own ? to_count(target.filename().native()).value_or(-1) : -1;
+  const File stream(number >= 0 && number <= INT_MAX
+                        ? ::fcntl(static_cast<int>(number), F_DUPFD_CLOEXEC, 0)
+                        : ::open(target.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY),
+                    shown);
+  if (stream.descriptor() < 0) fail_on_path("write", shown, errno);
+  while (!text.empty()) {
+    const ssize_t count = ::write(stream.descriptor(), text.data(), text.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_on_path("write", shown, errno);
+    text.remove_prefix(static_cast<size_t>(count));
   }
 }
 
@@ -43,8 +51,9 @@ std::string read_text_file(const std::filesystem::path& path) {
   const bool is_stdin = path == "-";
   const OpenFile opened(is_stdin ? nullptr : std::fopen(path.c_str(), "rb"));
   std::FILE* file = is_stdin ? stdin : opened.get();
-  if (file == nullptr) fail_on_file("read", path, errno);
+  if (file == nullptr) fail_on_path("read", path, errno);
   const std::string source = is_stdin ? "standard input" : path.string();
+  CommandFiles::add_input(::fileno(file), source);
 
   std::string bytes;
   std::array<char, 1 << 16> block{};
@@ -56,7 +65,7 @@ std::string read_text_file(const std::filesystem::path& path) {
           "check that it is the right file, or cut it to the part that matters");
     }
   }
-  if (std::ferror(file) != 0) fail_on_file("read", path, errno);
+  if (std::ferror(file) != 0) fail_on_path("read", path, errno);
   return decode_text(bytes, source);
 }
 
@@ -67,20 +76,12 @@ void write_text_file(const std::filesystem::path& path, std::string_view text) {
                 "name a file, or use --json");
   }
   std::error_code failure;
-  // A pipe or a device cannot be replaced, only written to.
-  if (fs::exists(path, failure) && !fs::is_regular_file(path, failure)) {
-    write_bytes(path, text, path);
-    return;
-  }
-  fs::path target = fs::weakly_canonical(path, failure);
-  if (failure) target = path;
-  const fs::path draft = fmt::format("{}.{}.part", target.string(), ::getpid());
-  try {
-    write_bytes(draft, text, path);
-    if (std::rename(draft.c_str(), target.c_str()) != 0) fail_on_file("write", path, errno);
-  } catch (const FileError&) {
-    fs::remove(draft, failure);
-    throw;
+  const fs::path target = follow_links(path);
+  if (names_descriptor(target) ||
+      (fs::exists(target, failure) && !fs::is_regular_file(target, failure))) {
+    write_to_stream(target, text, path);
+  } else {
+    replace_file(path, text);
   }
 }
 

@@ -9,7 +9,8 @@ namespace meshwright {
 /// The decode_text() of a file of at most limits::kFileBytes; "-" is standard input.
 std::string read_text_file(const std::filesystem::path& path);
 
-/// Writes `text` to `path`, so that a failure leaves an existing file as it was.
+/// Replaces a file as a DraftFile does. A pipe, a device or an open descriptor, such as
+/// /dev/stdout, is written in place.
 void write_text_file(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace meshwright

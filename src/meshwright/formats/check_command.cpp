@@ -51,7 +51,7 @@ Options options_of(CheckCommand& command) {
   add_margin_options(options, command.margins);
   add_cluster_options(options, command.cluster);
   options.begin_section("Output");
-  options.add("report", command.report, kReportHelp).path();
+  options.add("report", command.report, kReportHelp).output();
   return options;
 }
 

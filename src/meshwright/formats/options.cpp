@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/base/command_files.h"
 #include "meshwright/base/error.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
@@ -20,6 +21,14 @@ Option& Option::alias(std::string other) {
 Option& Option::path(std::string shown) {
   type = OptionType::path;
   return shown_as(std::move(shown));
+}
+
+Option& Option::output() {
+  set = [store = std::move(set)](const Words& words, std::string_view what) {
+    store(words, what);
+    CommandFiles::add_output(words.back(), what);
+  };
+  return path();
 }
 
 Option& Option::shown_as(std::string shown) {

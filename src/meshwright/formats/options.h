@@ -34,6 +34,8 @@ struct Option {
 
   Option& alias(std::string other);
   Option& path(std::string shown = "FILE");
+  /// A path that the command writes, which CommandFiles is told of before any work.
+  Option& output();
   Option& shown_as(std::string shown);
   Option& pairs();
   Option& positional();

@@ -38,7 +38,7 @@ Options options_of(OrderCommand& command) {
   options.add("work-limit", request.work_limit,
               "Give up the proof after this many steps; " + with_commas(kDefaultOrderWorkLimit) +
                   " by default.");
-  options.add("report", command.report, kReportHelp).path();
+  options.add("report", command.report, kReportHelp).output();
   return options;
 }
 

@@ -56,8 +56,8 @@ Options options_of(PlanCommand& command) {
               "Score every strategy in full; the plans are the same.");
   options.add("threads", request.threads, "How many cores to use; all by default.");
   options.add("output", command.output, "Save the best plan, for simulate --plan and apply_plan.")
-      .path();
-  options.add("report", command.report, kReportHelp).path();
+      .output();
+  options.add("report", command.report, kReportHelp).output();
   return options;
 }
 

@@ -98,9 +98,9 @@ Options options_of(SimulateCommand& command) {
   options.add("plan", command.plan, "A file from plan --output, in place of all the above.")
       .path()
       .replaces(job_options);
-  options.add("output", command.output, "Save the job as a plan file.").path();
-  options.add("report", command.report, kReportHelp).path();
-  options.add("trace", command.trace, "Write the step as a trace for ui.perfetto.dev.").path();
+  options.add("output", command.output, "Save the job as a plan file.").output();
+  options.add("report", command.report, kReportHelp).output();
+  options.add("trace", command.trace, "Write the step as a trace for ui.perfetto.dev.").output();
   add_engine_options(options, command.options);
   return options;
 }

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "meshwright/base/error.h"
-#include "meshwright/storage/file.h"
+#include "meshwright/base/open_file.h"
 #include "meshwright/storage/manifest.h"
 #include "meshwright/storage/save_names.h"
 

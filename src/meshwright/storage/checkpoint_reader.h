@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "meshwright/base/open_file.h"
 #include "meshwright/storage/checkpoint_folder.h"
-#include "meshwright/storage/file.h"
 #include "meshwright/storage/header.h"
 #include "meshwright/storage/tensor_info.h"
 

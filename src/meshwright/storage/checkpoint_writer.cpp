@@ -41,12 +41,17 @@ Header lay_out(std::vector<TensorInfo> tensors, std::string description) {
   return header;
 }
 
+std::filesystem::path in_existing_folder(const std::filesystem::path& path) {
+  if (path.has_filename()) make_folder(follow_links(path).parent_path());
+  return path;
+}
+
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(const std::filesystem::path& path,
                                    std::vector<TensorInfo> tensors, std::string description)
     : header_(lay_out(std::move(tensors), std::move(description))),
-      draft_(path),
+      draft_(in_existing_folder(path)),
       written_(header_.tensors.size()) {
   int64_t size = header_.bytes;
   for (const StoredTensor& tensor : header_.tensors) size += tensor.info.piece_bytes();

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "meshwright/storage/file.h"
+#include "meshwright/base/draft_file.h"
 #include "meshwright/storage/header.h"
 #include "meshwright/storage/tensor_info.h"
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "meshwright/base/json.h"
+#include "meshwright/base/open_file.h"
 #include "meshwright/storage/damage.h"
-#include "meshwright/storage/file.h"
 #include "meshwright/storage/tensor_info.h"
 
 // The header of a checkpoint file: that of safetensors, with our own entries in its metadata.

@@ -7,9 +7,9 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/json.h"
+#include "meshwright/base/open_file.h"
 #include "meshwright/storage/checksum.h"
 #include "meshwright/storage/damage.h"
-#include "meshwright/storage/file.h"
 #include "meshwright/storage/header.h"
 #include "meshwright/storage/manifest.h"
 #include "meshwright/storage/save_names.h"

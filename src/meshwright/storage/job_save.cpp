@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "meshwright/base/draft_file.h"
 #include "meshwright/storage/damage.h"
-#include "meshwright/storage/file.h"
 #include "meshwright/storage/manifest.h"
 #include "meshwright/storage/save_names.h"
 
@@ -112,17 +112,18 @@ JobSave::JobSave(fs::path folder) : folder_(std::move(folder)) {
 void JobSave::commit(const JobParts& parts, OwnSaves& own) const {
   const fs::path draft = folder_ / draft_name_;
   const fs::path save = folder_ / fmt::format("save-{}", number_);
-  for (const auto& [part, files] : parts) {
-    replace_file(draft / part / kManifestName, encode_manifest(files));
-  }
-  replace_file(draft / kSaveIndexName, encode_job_save(parts));
-  // Checked after the last write, which would make again a draft that had been taken away.
   std::string checksum;
   try {
+    for (const auto& [part, files] : parts) {
+      replace_file(draft / part / kManifestName, encode_manifest(files));
+    }
+    replace_file(draft / kSaveIndexName, encode_job_save(parts));
     checksum = read_job_save(draft).checksum;
   } catch (const MissingFileError&) {
     fail_as_overtaken(folder_);
   }
+  // A rank that writes after its draft was taken away makes a new one, which lacks the earlier
+  // files.
   for (const auto& [part, files] : parts) require_rank_files(draft / part, files);
   if (::rename(draft.c_str(), save.c_str()) != 0) {
     if (errno == ENOENT || errno == ENOTEMPTY || errno == EEXIST) fail_as_overtaken(folder_);

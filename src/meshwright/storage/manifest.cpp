@@ -9,9 +9,9 @@
 #include "meshwright/base/error.h"
 #include "meshwright/base/json.h"
 #include "meshwright/base/limits.h"
+#include "meshwright/base/open_file.h"
 #include "meshwright/storage/checksum.h"
 #include "meshwright/storage/damage.h"
-#include "meshwright/storage/file.h"
 #include "meshwright/storage/header.h"
 
 namespace meshwright::storage {

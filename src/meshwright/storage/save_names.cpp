@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/error.h"
-#include "meshwright/storage/file.h"
+#include "meshwright/base/open_file.h"
 
 namespace meshwright::storage {
 

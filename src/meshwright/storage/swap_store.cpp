@@ -11,10 +11,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "meshwright/base/draft_file.h"
 #include "meshwright/base/error.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/units.h"
-#include "meshwright/storage/file.h"
 #include "meshwright/storage/tensor_info.h"
 
 namespace meshwright::storage {

@@ -104,3 +104,15 @@ def test_a_full_disk_spares_the_last_checkpoint(backend, any_swap, full_disk, tm
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == contents
     assert_same(snapshot(optimizer), before)
+
+
+def test_a_save_keeps_the_mode_and_refuses_a_read_only_file(tmp_path):
+    optimizer, path = train(make_optimizer(make_params()), 1), tmp_path / "saved"
+    path.touch(0o600)
+    optimizer.save_state_dict_to_file(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o400)
+    contents = path.read_bytes()
+    with pytest.raises(OSError, match="saved: it is read-only"):
+        train(optimizer, 2).save_state_dict_to_file(path)
+    assert path.read_bytes() == contents

@@ -1,10 +1,13 @@
 """Saves that are killed by the clock. The C++ tests kill a save at each of its system calls."""
 
 import gc
+import json
 import os
 import random
 import shutil
 import signal
+import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,6 @@ import torch
 import torch.distributed as dist
 
 from meshwright.optim import AdamW
-from rank_pool import RankFailure
 from state_cases import params_of
 
 pytestmark = [
@@ -20,6 +22,24 @@ pytestmark = [
     pytest.mark.timeout(3600),
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
+
+
+def fork(function, *arguments):
+    gc.freeze()  # Or a collection in the child would copy every page.
+    if pid := os.fork():
+        gc.unfreeze()
+        return pid
+    try:
+        function(*arguments)
+        os._exit(0)
+    except BaseException:
+        os.write(2, traceback.format_exc().encode())
+    finally:
+        os._exit(1)
+
+
+def exit_code(pid):
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 class Victim:
@@ -112,31 +132,27 @@ def test_2500_kills_of_one_rank_lose_nothing(wait, swapped, tmp_path):
     victim = optimizer_victim(tmp_path, swap=tmp_path / "swap" if swapped else None)
     victim.save_and_note(wait)
     clock = Clock(0.02)
-    gc.freeze()  # Or a collection in a child would copy every page.
-    try:
-        for _ in range(2500):
-            seconds = clock.draw()
-            if (child := os.fork()) == 0:
-                try:
-                    victim.run(wait, seconds)
-                finally:
-                    os._exit(1)
-            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGALRM
-            clock.record(*victim.resume())
-    finally:
-        gc.unfreeze()
+    outcomes, child_end = os.pipe()
+
+    def check_and_run(seconds):
+        os.write(child_end, json.dumps(victim.resume()).encode())
+        victim.run(wait, seconds)
+
+    for _ in range(2500):
+        assert exit_code(fork(check_and_run, clock.draw())) == -signal.SIGALRM
+        clock.record(*json.loads(os.read(outcomes, 100)))
+    os.close(outcomes)
+    os.close(child_end)
+    victim.resume()
     clock.require_spread()
     victim.save_and_note(wait)
     assert not list(tmp_path.glob("*.part"))
 
 
-def rank_victim(folder, kind):
-    if kind == "optimizer":
-        return optimizer_victim(folder, dist.get_rank(), process_group=dist.group.WORLD)
+def job_victim(folder, model):
     from meshwright.parallel import apply_plan
-    from planned_models import new_model
 
-    parallel = apply_plan(new_model(folder / "config.json"), folder / "plan.json")
+    parallel = apply_plan(model, folder / "plan.json")
     optimizer, path = parallel.make_optimizer(), folder / "saved"
     return Victim(
         optimizer,
@@ -146,31 +162,40 @@ def rank_victim(folder, kind):
     )
 
 
-def start(folder, kind):
-    rank_victim(folder, kind).save_and_note(wait=True)
-
-
-def resume(folder, kind):
-    return rank_victim(folder, kind).resume()
-
-
-def run_until_killed(folder, kind, wait, victim, seconds):
-    resumed = rank_victim(folder, kind)
-    resumed.load()
-    resumed.run(wait, seconds if dist.get_rank() == victim else None)
+def run_rank(rank, folder, model, launch, wait, seconds):
+    """Checks what the last launch left, and saves until it is killed or its partner is."""
+    store = dist.FileStore(str(folder / f"store-{launch}"), 2)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
+    if model is None:
+        victim = optimizer_victim(folder, rank, process_group=dist.group.WORLD)
+    else:
+        victim = job_victim(folder, model)
+    if launch == 0:
+        victim.save_and_note(wait)
+    (folder / f"checked-{launch}-{rank}").write_text(json.dumps(victim.resume()))
+    dist.barrier()
+    with suppress(RuntimeError):  # From gloo, once the partner is gone.
+        victim.run(wait, seconds if rank == launch % 2 else None)
 
 
 @pytest.mark.parametrize("wait", [True, False])
 @pytest.mark.parametrize("kind", ["optimizer", "job"])
-def test_75_kills_of_two_ranks_lose_nothing(ranks, kind, wait, tmp_path):
-    from planned_models import write_plan
+def test_75_kills_of_two_ranks_lose_nothing(kind, wait, tmp_path, monkeypatch):
+    # Only now, since each import makes a fork slower; and here, so that no child repeats one.
+    import meshwright.parallel  # noqa: F401
+    from planned_models import new_model, write_plan
 
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     config = Path(__file__).parents[1] / "parallel" / "checkpoint_v1" / "config.json"
     write_plan(Path(shutil.copy(config, tmp_path)), 2)
-    ranks.run(2, start, tmp_path, kind)
-    clock = Clock(0.1)
-    for number in range(75):
-        with pytest.raises(RankFailure, match=f"rank {number % 2} died with exit code -14"):
-            ranks.run(2, run_until_killed, tmp_path, kind, wait, number % 2, clock.draw())
-        clock.record(*ranks.run(2, resume, tmp_path, kind)[number % 2])
+    model, clock = new_model(config) if kind == "job" else None, Clock(0.1)
+    for launch in range(75 + 1):  # The last one checks the kill before it.
+        seconds = clock.draw()
+        pids = [fork(run_rank, rank, tmp_path, model, launch, wait, seconds) for rank in (0, 1)]
+        killed, partner = exit_code(pids[launch % 2]), pids[1 - launch % 2]
+        os.kill(partner, signal.SIGKILL)  # As torchrun would.
+        assert exit_code(partner) in (0, -signal.SIGKILL)
+        assert killed == -signal.SIGALRM
+        checked = [json.loads((tmp_path / f"checked-{launch}-{r}").read_text()) for r in (0, 1)]
+        clock.record(*checked[1 - launch % 2])
     clock.require_spread()

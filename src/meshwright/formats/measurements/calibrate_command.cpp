@@ -144,7 +144,7 @@ Options options_of(CalibrateCommand& command) {
       .positional();
   options.add("plan", command.plan, "A plan that you ran, with --step-seconds.").path();
   options.add("step-seconds", command.step_seconds, "The time that one step of that plan took.");
-  options.add("output", command.output, "Where to write the device file.").path();
+  options.add("output", command.output, "Where to write the device file.").output();
   options.add("collective", command.collective,
               "What nccl-tests timed, if its output does not say.");
   options.begin_section("The device to start from, where the measurements do not name it");

@@ -1,24 +1,18 @@
-#include "meshwright/storage/file.h"
+#include "meshwright/base/open_file.h"
 
 #include <cerrno>
-#include <random>
 #include <system_error>
 #include <utility>
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "meshwright/storage/damage.h"
-
-namespace meshwright::storage {
+namespace meshwright {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kScratchSuffix = ".part";
 
 struct stat status_of(const File& file) {
   struct stat status {};
@@ -26,55 +20,7 @@ struct stat status_of(const File& file) {
   return status;
 }
 
-void remove_orphans(const fs::path& prefix) {
-  const std::string start = prefix.filename().string();
-  std::error_code ignored;
-  for (fs::directory_iterator entry(prefix.parent_path(), ignored), end; entry != end;
-       entry.increment(ignored)) {
-    const std::string name = entry->path().filename().string();
-    if (name.size() != start.size() + kRandomLetters + kScratchSuffix.size() ||
-        !name.starts_with(start) || !name.ends_with(kScratchSuffix)) {
-      continue;
-    }
-    const File file(::open(entry->path().c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW), entry->path());
-    if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) ::unlink(entry->path().c_str());
-  }
-}
-
-File create_locked(const fs::path& prefix, const fs::path& shown, mode_t mode, fs::path& path) {
-  remove_orphans(prefix);
-  while (true) {
-    path = fmt::format("{}{}{}", prefix.string(), random_word(), kScratchSuffix);
-    const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (descriptor < 0) fail_on_path("write", shown, errno);
-    File file(descriptor, shown);
-    // Where the file system has no locks this fails, and nothing is taken for an orphan either.
-    const bool contested = ::flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    // Until it was locked, another process could take it for an orphan.
-    if (!contested && status_of(file).st_nlink > 0) return file;
-  }
-}
-
-/// Where the contents of `path` really lie, in a folder that exists.
-fs::path replaceable_target(const fs::path& path) {
-  std::error_code failure;
-  fs::path target = fs::weakly_canonical(fs::absolute(path, failure), failure);
-  if (!target.has_filename() ||
-      (fs::exists(path, failure) && !fs::is_regular_file(path, failure))) {
-    throw FileError(
-        fmt::format("cannot write \"{}\": it is not the name of a plain file", path.string()),
-        "name a file, such as run/optimizer.safetensors");
-  }
-  make_folder(target.parent_path());
-  return target;
-}
-
 }  // namespace
-
-std::string random_word() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
-}
 
 void fail_on_path(std::string_view verb, const fs::path& path, int code) {
   const bool is_full = code == ENOSPC || code == EDQUOT || code == EFBIG;
@@ -99,6 +45,7 @@ void make_folder(const fs::path& folder) {
 
 void sync_folder(const fs::path& folder) {
   const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0 && errno == EACCES) return;  // One may write to a folder and not read it.
   if (descriptor < 0) fail_on_path("sync", folder, errno);
   const File opened(descriptor, folder);
   // EINVAL: this file system does not sync folders.
@@ -160,37 +107,4 @@ void File::sync() const {
   if (::fsync(descriptor_) != 0) fail_on_path("write", shown_, errno);
 }
 
-ScratchFile::ScratchFile(const fs::path& prefix, const fs::path& shown, mode_t mode)
-    : creator_(::getpid()), file_(create_locked(prefix, shown, mode, path_)) {}
-
-void ScratchFile::remove() noexcept {
-  if (!path_.empty() && creator_ == ::getpid()) ::unlink(path_.c_str());
-  path_.clear();
-}
-
-void ScratchFile::rename_to(const fs::path& target) {
-  if (::rename(path_.c_str(), target.c_str()) != 0) {
-    if (errno != ENOENT) fail_on_path("write", file_.shown(), errno);
-    throw FileError(
-        fmt::format("cannot write {}: its draft was removed meanwhile", file_.shown().string()),
-        "let no other job write to the same place");
-  }
-  path_.clear();
-}
-
-DraftFile::DraftFile(const fs::path& path)
-    : target_(replaceable_target(path)), scratch_(target_.string() + ".", path, kOrdinaryMode) {}
-
-void DraftFile::commit() {
-  file().sync();
-  scratch_.rename_to(target_);
-  sync_folder(target_.parent_path());
-}
-
-void replace_file(const fs::path& path, std::string_view text) {
-  DraftFile draft(path);
-  draft.file().write(0, std::as_bytes(std::span(text)));
-  draft.commit();
-}
-
-}  // namespace meshwright::storage
+}  // namespace meshwright

@@ -1,57 +1,28 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
 
-#include <sys/types.h>
+#include "meshwright/base/open_file.h"
 
-namespace meshwright::storage {
+namespace meshwright {
 
-/// Narrowed by the umask, as for any new file.
-inline constexpr mode_t kOrdinaryMode = 0666;
 inline constexpr size_t kRandomLetters = 16;
 
 /// kRandomLetters hexadecimal digits, for a name that no other process has.
 std::string random_word();
 
-/// Throws the FileError for `code`, an errno, as "cannot VERB PATH: ...".
-[[noreturn]] void fail_on_path(std::string_view verb, const std::filesystem::path& path, int code);
+/// Where `path` leads, with every link followed but one to an open descriptor: /dev/stdout gives
+/// /proc/PID/fd/1. What it leads to need not exist.
+std::filesystem::path follow_links(const std::filesystem::path& path);
 
-/// Creates `folder` and its parents where they are missing, durably.
-void make_folder(const std::filesystem::path& folder);
-/// Makes the names in `folder` survive a power cut.
-void sync_folder(const std::filesystem::path& folder);
+/// Whether a result of follow_links() is an open descriptor.
+bool names_descriptor(const std::filesystem::path& target);
 
-/// An open file. Every failure is a FileError that names it. Threads may share one.
-class File {
- public:
-  /// Takes over `descriptor`; `shown` is the name in messages.
-  File(int descriptor, std::filesystem::path shown);
-  File(File&& other) noexcept;
-  File& operator=(File&& other) = delete;
-  ~File();
-
-  static File open_to_read(const std::filesystem::path& path);
-
-  int descriptor() const { return descriptor_; }
-  const std::filesystem::path& shown() const { return shown_; }
-  int64_t size() const;
-
-  void read(int64_t offset, std::span<std::byte> bytes) const;
-  void write(int64_t offset, std::span<const std::byte> bytes) const;
-  /// Claims disk space for the first `bytes`, so that a full disk shows now. They read as zeros.
-  void reserve(int64_t bytes) const;
-  /// Returns once all that was written is on the disk.
-  void sync() const;
-
- private:
-  int descriptor_;
-  std::filesystem::path shown_;
-};
+/// Refuses a file that is read-only, which a rename would replace all the same.
+void require_writable(const std::filesystem::path& path);
 
 /// A new file with a unique name, which goes when this object does unless it was renamed.
 ///
@@ -77,7 +48,8 @@ class ScratchFile {
 };
 
 /// The next contents of a path. Whenever the process or the machine stops, the path holds what it
-/// held before or all of these.
+/// held before or all of these. A link is followed, and a file keeps its mode and, if the system
+/// allows, its owner. A read-only file is refused.
 class DraftFile {
  public:
   explicit DraftFile(const std::filesystem::path& path);
@@ -94,4 +66,4 @@ class DraftFile {
 /// Makes `text` the contents of `path`, as a DraftFile does.
 void replace_file(const std::filesystem::path& path, std::string_view text);
 
-}  // namespace meshwright::storage
+}  // namespace meshwright
