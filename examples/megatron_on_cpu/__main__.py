@@ -7,7 +7,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from megatron_on_cpu.flags import FOR_A_CPU, dropped_flags
+from megatron_on_cpu.flags import added_flags, dropped_flags
 from megatron_on_cpu.releases import NEWEST
 from megatron_on_cpu.worker import RankFailure, Worker
 
@@ -19,7 +19,7 @@ def train(worker: Worker, path: Path, text: bytes, steps: int) -> None:
     print(f"\n{path} in megatron-core {NEWEST}, on {ranks} CPU ranks")
     print(f"  Planned: {shlex.join(printed)}")
     print(f"  Left out, as they need Transformer Engine: {' '.join(dropped_flags(printed)) or '-'}")
-    print(f"  Added for the CPU: {shlex.join(FOR_A_CPU)}", flush=True)
+    print(f"  Added for the CPU: {shlex.join(added_flags(printed))}", flush=True)
     arguments = [*printed, "--train-iters", str(steps), "--lr", "3e-3"]
     losses = worker.run(ranks, "megatron_on_cpu.pretrain:train", arguments, environment, text)[-1]
     for step, loss in enumerate(losses, start=1):

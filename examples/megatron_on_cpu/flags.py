@@ -21,6 +21,12 @@ def dropped_flags(printed: Sequence[str]) -> list[str]:
     return [word for word in printed if word in NEED_TRANSFORMER_ENGINE]
 
 
+def added_flags(printed: Sequence[str]) -> list[str]:
+    # A grouped GEMM adds its bias before the clamp. Without one, only the unfused activation does.
+    is_clamped = {"--moe-grouped-gemm", "--activation-func-clamp-value"} <= set(printed)
+    return [*FOR_A_CPU, "--no-bias-gelu-fusion"] if is_clamped else [*FOR_A_CPU]
+
+
 def flags_for_a_cpu(printed: Sequence[str]) -> list[str]:
     kept = [word for word in printed if word not in NEED_TRANSFORMER_ENGINE]
-    return [*FOR_ANY_RUN, *kept, *FOR_A_CPU]
+    return [*FOR_ANY_RUN, *kept, *added_flags(printed)]
