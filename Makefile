@@ -11,6 +11,8 @@ BIN := $(CURDIR)/.venv/bin
 RUN := $(BIN)/python -m
 ENVIRONMENT := .venv/ready
 MEGATRON := .venv/megatron/0.21.0
+OLDER_MEGATRONS := $(addprefix .venv/megatron/,0.16.1 0.17.1 0.18.2 0.19.2 0.20.1)
+JUDGES := $(MEGATRON) $(if $(filter --run-all,$(PYTEST_ARGS)),$(OLDER_MEGATRONS))
 TWO_DEVICES := --device h100-sxm --nodes 1 --devices-per-node 2 --seq-length 64 \
   --global-batch-size 8 --top 1
 CXX_FILES = $(shell find src cli python tests benchmarks examples -name '*.cpp' -o -name '*.h')
@@ -44,7 +46,7 @@ modules: build-packages $(ENVIRONMENT) ## Build the Python modules into python/m
 	$(CONFIGURE) -B build $(WITH_PYTHON)
 	$(BUILD) build --target meshwright_cli _planning_stub _running_stub
 
-test: test-packages $(ENVIRONMENT) $(MEGATRON) ## Run every test. PYTEST_ARGS=--run-all adds the slow ones.
+test: test-packages $(ENVIRONMENT) $(JUDGES) ## Run every test. PYTEST_ARGS=--run-all adds the slow ones.
 	@scripts/install-packages chromium
 	$(CONFIGURE) -B build $(WITH_PYTHON) -DMESHWRIGHT_TESTS=ON
 	$(BUILD) build

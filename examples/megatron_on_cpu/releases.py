@@ -9,7 +9,9 @@ import typing
 import warnings
 from pathlib import Path
 
-NEWEST = "0.21.0"
+# The last patch of each release. The Makefile lists them too.
+RELEASES = ("0.16.1", "0.17.1", "0.18.2", "0.19.2", "0.20.1", "0.21.0")
+NEWEST = RELEASES[-1]
 
 
 def folder_of(release: str) -> Path:

@@ -20,6 +20,8 @@ CAPABILITIES = {
     "mi250x": (9, 0),
     "mi300x": (9, 4),
 }
+# The wheel of 0.16 has no parser, so the next release's reads the flags for its config.
+PARSER_FOR = {"0.16.1": "0.17.1"}
 
 
 class Refused(AssertionError):
@@ -36,19 +38,25 @@ def megatron(release=NEWEST):
     return _worker(release)
 
 
-def launch_of(plan):
-    files = plan.get("launch", {}).get("files", {})
-    return {"arguments": plan["megatron_args"], "environment": plan["environment"], "files": files}
+def _start(launch, world_size, capability, release):
+    parser = PARSER_FOR.get(release, release)
+    start = "inside_megatron.startup:start"
+    [(sizes, config)] = megatron(parser).run(1, start, launch, world_size, capability, backend=None)
+    if parser != release:
+        build = "inside_megatron.config_alone:build"
+        megatron(release).run(1, build, config, launch["arguments"], capability, backend=None)
+    return sizes
 
 
 def require_accepted(plan, world_size, device="h100-sxm", release=NEWEST):
     """Raises Refused unless Megatron starts the plan, given as its JSON, with the plan's sizes."""
-    launch = launch_of(plan)
-    start = "inside_megatron.startup:start"
+    launch = {
+        "arguments": plan["megatron_args"],
+        "environment": plan["environment"],
+        "files": plan["launch"]["files"],
+    }
     try:
-        [theirs] = megatron(release).run(
-            1, start, launch, world_size, CAPABILITIES[device], backend=None
-        )
+        theirs = _start(launch, world_size, CAPABILITIES[device], release)
     except RankFailure as failure:
         flags = " ".join(launch["arguments"])
         raise Refused(f"{release} on {world_size} {device} refuses {flags}\n{failure}") from None
@@ -61,6 +69,18 @@ def require_accepted(plan, world_size, device="h100-sxm", release=NEWEST):
     differences = {name: (ours[name], size) for name, size in theirs.items() if ours[name] != size}
     if differences:
         raise Refused(f"the plan and Megatron {release} differ: {differences}")
+
+
+def require_all_accepted(plans, release=NEWEST):
+    """Takes what random_jobs.printed_plans yields, and names every plan that is refused."""
+    refusals = []
+    for plan, world_size, device, command_line in plans:
+        try:
+            require_accepted(plan, world_size, device, release)
+        except Refused as refusal:
+            refusals.append(f"{command_line}\n{refusal}")
+    if refusals:
+        raise Refused("\n".join(refusals))
 
 
 def read_flags(words):

@@ -6,32 +6,38 @@ installed, but Megatron's own layers stand in for it, so none of its rules is ap
 """
 
 import argparse
+import contextlib
 import copy
+import functools
 import inspect
 import os
+import pickle
 import sys
 from pathlib import Path
 from unittest import mock
 
 import torch
 import torch.distributed as dist
-from megatron.core import parallel_state, utils
+from megatron.core import package_info, parallel_state
 from megatron.core.enums import ModelType
-from megatron.core.models.common.embeddings import rope_utils
+from megatron.core.models import backends
 from megatron.core.models.gpt import GPTModel, gpt_layer_specs
 from megatron.core.num_microbatches_calculator import get_num_microbatches
 from megatron.core.pipeline_parallel import schedules
+from megatron.core.tensor_parallel import ColumnParallelLinear, RowParallelLinear
+from megatron.core.transformer import MLATransformerConfig, TransformerConfig
 from megatron.core.transformer.dot_product_attention import DotProductAttention
-from megatron.core.transformer.moe import moe_utils, token_dispatcher
+from megatron.core.transformer.moe import experts
+from megatron.core.transformer.moe.moe_layer import MoELayer
 from megatron.core.transformer.transformer_block import TransformerBlockSubmodules
 from megatron.training import argument_utils, arguments, get_args, global_vars, initialize, training
-from packaging.version import Version
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
+from inside_megatron.gpu_libraries import pretend_gpu_libraries
 from megatron_on_cpu.device import pretend_cuda
 from megatron_on_cpu.layers import complete_local_layers
 
-TRANSFORMER_ENGINE = Version("2.19.0")
+RELEASE = (package_info.MAJOR, package_info.MINOR)
 # What a user adds to our flags. The tokenizer's vocabulary is that of --vocab-size.
 USERS_FLAGS = ["--tokenizer-type", "NullTokenizer", "--train-iters", "10", "--lr", "1e-4"]
 USERS_FLAGS += ["--eval-iters", "0", "--eval-interval", "10", "--no-one-logger"]
@@ -40,7 +46,6 @@ LOCAL_KERNELS = {
     "transformer_impl": "local",
     "fp8": None,
     "quant_recipe": None,
-    "moe_grouped_gemm": False,
     "gradient_accumulation_fusion": False,
     "perform_initialization": False,
 }
@@ -49,7 +54,10 @@ PARSER = arguments.add_megatron_arguments(argparse.ArgumentParser(allow_abbrev=F
 
 
 def start(launch, world_size, capability):
-    """Raises where Megatron would. Otherwise returns the sizes that it arrived at."""
+    """Raises where Megatron would. Otherwise returns the sizes that it arrived at, and its config.
+
+    The config is pickled, so that it can pass through a process that has no Megatron.
+    """
     for name in [name for name in os.environ if name.startswith(("CUDA_", "NCCL_", "NVTE_"))]:
         del os.environ[name]
     os.environ.update(launch["environment"], WORLD_SIZE=str(world_size), RANK=str(world_size - 1))
@@ -59,6 +67,7 @@ def start(launch, world_size, capability):
 
     pretend_cuda(capability, device="meta")
     pretend_gpu_libraries()
+    use_local_layers()
     pretend_other_ranks(world_size)
     initialize_megatron()
     config = arguments.core_transformer_config_from_args(get_args())
@@ -66,6 +75,23 @@ def start(launch, world_size, capability):
         model_provider_func=build_short_model, model_type=ModelType.encoder_or_decoder
     )
     enter_the_schedule(chunks)
+    enter_the_experts(chunks[-1])
+    return sizes(config, chunks), pickle.dumps(config_keywords())
+
+
+def config_keywords():
+    """What the flags become, before TransformerConfig derives the rest from them."""
+    args = get_args()
+    kind = MLATransformerConfig if args.multi_latent_attention else TransformerConfig
+    with (
+        mock.patch.object(kind, "__init__", side_effect=Began) as build,
+        contextlib.suppress(Began),
+    ):
+        arguments.core_transformer_config_from_args(args)
+    return build.call_args.kwargs
+
+
+def sizes(config, chunks):
     return {
         "tp": parallel_state.get_tensor_model_parallel_world_size(),
         "cp": parallel_state.get_context_parallel_world_size(),
@@ -83,16 +109,28 @@ def start(launch, world_size, capability):
     }
 
 
-def pretend_gpu_libraries():
-    utils._te_version = TRANSFORMER_ENGINE
-    for module in (rope_utils, moe_utils, token_dispatcher):
-        absent = [n for n, value in vars(module).items() if n.startswith("fused_") and not value]
-        vars(module).update(dict.fromkeys(absent, mock.Mock()))
-    token_dispatcher.set_deepep_num_sms = mock.Mock()
+def use_local_layers():
     initialize._compile_dependencies = initialize._initialize_tp_communicators = mock.Mock()
     complete_local_layers()
+    backends.SequentialMLP = build_experts
     # It refuses CP, and more TP ranks than KV heads. Transformer Engine's takes both.
     DotProductAttention.__init__ = lambda self, *_, **__: torch.nn.Module.__init__(self)
+
+
+def build_experts(count, config, submodules, **options):
+    """Under --moe-grouped-gemm, Megatron's module for that, around the matrices of one expert."""
+    if not config.moe_grouped_gemm:
+        return experts.SequentialMLP(count, config, submodules, **options)
+    one_expert = experts.GroupedMLPSubmodules(
+        linear_fc1=functools.partial(build_linear, ColumnParallelLinear),
+        linear_fc2=functools.partial(build_linear, RowParallelLinear, input_is_parallel=True),
+    )
+    return experts.TEGroupedMLP(count, config, one_expert, **options)
+
+
+def build_linear(kind, count, *widths, **keywords):
+    known = inspect.signature(kind).parameters
+    return kind(*widths, **{name: value for name, value in keywords.items() if name in known})
 
 
 def pretend_other_ranks(world_size):
@@ -108,16 +146,20 @@ def pretend_other_ranks(world_size):
 
 
 def initialize_megatron():
+    """As the pretrain_gpt.py of each release does it."""
     arguments.add_megatron_arguments = lambda _: PARSER
-    if not hasattr(arguments, "parse_and_validate_args"):  # Before 0.18.
+    if RELEASE < (0, 18):
         initialize.initialize_megatron()
         return
-    config = argument_utils.pretrain_cfg_container_from_args(arguments.parse_and_validate_args())
-    if "training" not in inspect.signature(initialize.initialize_megatron).parameters:  # 0.20.
+    args = arguments.parse_and_validate_args()
+    config = argument_utils.pretrain_cfg_container_from_args(args)
+    if RELEASE < (0, 20):
         initialize.initialize_megatron()
         return
     config.validate()
     global_vars.set_run_config(config)
+    if RELEASE < (0, 21):
+        global_vars.initialize_runtime_services(args, training=True)
     initialize.initialize_megatron(training=True)
 
 
@@ -158,17 +200,16 @@ def build_short_model(pre_process, post_process, vp_stage=None, **_):
     return model
 
 
-class ScheduleBegan(Exception):
-    pass
+class Began(Exception):
+    """Raised in place of the first work that follows Megatron's checks."""
 
 
 def enter_the_schedule(chunks):
-    """The interleaved schedule checks its micro-batches, and next asks for the model's type."""
     if len(chunks) == 1:
         return
     args = get_args()
-    schedules.get_model_type = mock.Mock(side_effect=ScheduleBegan)
-    try:
+    schedules.get_model_type = mock.Mock(side_effect=Began)
+    with contextlib.suppress(Began):
         schedules.get_forward_backward_func()(
             forward_step_func=None,
             data_iterator=[None] * len(chunks),
@@ -177,5 +218,12 @@ def enter_the_schedule(chunks):
             seq_length=args.seq_length,
             micro_batch_size=args.micro_batch_size,
         )
-    except ScheduleBegan:
-        return
+
+
+def enter_the_experts(chunk):
+    MoELayer.shared_experts_compute = MoELayer.route = mock.Mock(side_effect=Began)
+    for layer in chunk.modules():
+        if isinstance(layer, MoELayer):
+            layer.moe_layer_recompute = False
+            with contextlib.suppress(Began):
+                layer(torch.empty(1, 1, layer.config.hidden_size, device="meta"))

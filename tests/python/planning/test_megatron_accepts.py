@@ -1,10 +1,26 @@
 """Whatever we print, Megatron starts; and the judge refuses what Megatron would."""
 
 import json
+import math
 
 import pytest
 
-from megatron_judge import Refused, require_accepted
+from megatron_judge import Refused, require_accepted, require_all_accepted
+from megatron_on_cpu.releases import RELEASES
+from random_jobs import MODELS, printed_plans
+
+
+@pytest.mark.parametrize(
+    "model", ["gpt2", "llama-3.1-70b", "qwen3-30b-a3b", "gpt-oss-20b", "deepseek-v2-lite"]
+)
+def test_a_sample_of_plans_is_accepted(command, model):
+    require_all_accepted(printed_plans(command, model, count=6, seed=1))
+
+
+@pytest.mark.run_all
+@pytest.mark.parametrize("model", MODELS)
+def test_no_plan_of_the_sweep_is_refused(command, model):
+    require_all_accepted(printed_plans(command, model, count=math.ceil(930 / len(MODELS))))
 
 
 def simulated(command, model, *options, device="h100-sxm"):
@@ -57,3 +73,41 @@ def test_the_judge_refuses_a_grouped_gemm_on_volta(command):
     require_accepted(plan, 8, "a100-80g")
     with pytest.raises(Refused, match="compute capability"):
         require_accepted(plan, 8, "v100-sxm")
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "flag", "message"),
+    [
+        ("gpt-oss-20b", ["--ep", 8], "--no-bias-dropout-fusion", "not supported in TEGroupedMLP"),
+        (
+            "mixtral-8x7b",
+            ["--tp", 2, "--no-tp-comm-overlap"],
+            "--sequence-parallel",
+            "also enabling",
+        ),
+    ],
+)
+def test_the_judge_meets_the_rules_of_expert_layers(command, model, options, flag, message):
+    plan = simulated(command, model, *options)
+    plan["megatron_args"].remove(flag)
+    with pytest.raises(Refused, match=message):
+        require_accepted(plan, 8)
+
+
+@pytest.mark.run_all
+@pytest.mark.parametrize("release", RELEASES[:-1])
+def test_an_older_release_judges_too(command, release):
+    plan = simulated(command, "qwen3-30b-a3b", "--pp", 2, "--vpp", 2, "--ep", 2)
+    require_accepted(plan, 8, release=release)
+    plan["megatron_args"] += ["--no-moe-grouped-gemm"]  # New in 0.21.
+    with pytest.raises(Refused, match="unrecognized arguments"):
+        require_accepted(plan, 8, release=release)
+
+
+@pytest.mark.run_all
+def test_a_release_without_a_parser_judges_with_its_config(command):
+    plan = simulated(command, "qwen3-30b-a3b", "--ep", 2)
+    plan["megatron_args"] += ["--use-mup"]  # New in 0.17.
+    require_accepted(plan, 8, release="0.17.1")
+    with pytest.raises(Refused, match="unexpected keyword argument 'use_mup'"):
+        require_accepted(plan, 8, release="0.16.1")
