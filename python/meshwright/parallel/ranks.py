@@ -12,21 +12,42 @@ from meshwright.parallel.plans import AnyPlan, world_size_of
 
 
 def bind_device(plan: AnyPlan, device_type: str | None) -> torch.device:
+    is_chosen = device_type is not None
     if device_type is None:
-        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        accelerator = torch.accelerator.current_accelerator()  # By the build: it starts nothing.
         on_gloo = dist.is_initialized() and dist.get_backend() == "gloo"
         device_type = "cpu" if accelerator is None or on_gloo else accelerator.type
     if device_type == "cpu":
         return torch.device("cpu")
-    # The runtime reads these when it starts. One that the user has set stands.
+    # The runtime reads these when it starts, as it does even to count its devices. One that the
+    # user has set stands.
     for name, value in plan.environment.items():
         if not name.endswith("VISIBLE_DEVICES"):
             os.environ.setdefault(name, value)
-    index = device_index(
-        plan.device_order, list(plan.environment), os.environ, torch.accelerator.device_count()
-    )
+    if not is_chosen and not torch.accelerator.is_available():
+        return torch.device("cpu")
+    count = torch.accelerator.device_count()
+    index = device_index(plan.device_order, list(plan.environment), os.environ, count)
+    if device_type == "cuda" and "CUDA_DEVICE_ORDER" in plan.environment:
+        index = _as_if_by_bus(index, count)
     torch.accelerator.set_device_index(index)
     return torch.device(device_type, index)
+
+
+def _as_if_by_bus(index: int, count: int) -> int:
+    """The device that has `index` under CUDA_DEVICE_ORDER=PCI_BUS_ID.
+
+    A script that touched CUDA before apply_plan has started it without that order.
+    """
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[:count]
+    if all(word.strip().isdigit() for word in visible):
+        index = sorted(map(int, visible)).index(int(visible[index]))
+
+    def address(device: int) -> tuple[int, int, int]:
+        found = torch.cuda.get_device_properties(device)
+        return found.pci_domain_id, found.pci_bus_id, found.pci_device_id
+
+    return sorted(range(count), key=address)[index]
 
 
 def device_index(
