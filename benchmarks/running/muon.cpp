@@ -8,6 +8,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include "meshwright/kernels/host.h"
 #include "meshwright/kernels/kernel_table.h"
 #include "meshwright/optim/optimizer.h"
 #include "meshwright/optim/scratch.h"
@@ -62,7 +63,14 @@ void muon_step(benchmark::State& state) {
   if (!(mean_square > 0.5 && mean_square < 1.3)) state.SkipWithError("the update is wrong");
 
   for ([[maybe_unused]] auto iteration : state) optimizer.step({&group, 1});
-  report_rate(state, static_cast<double>(count) * optim::native_flops(rows, columns));
+  const auto rounding =
+      kernels::host_multiplies_bf16() ? optim::Rounding::bf16 : optim::Rounding::fp32;
+  const auto triangles = optim::Products::triangles;
+  const auto segments =
+      segment_lengths(group.options.iteration, rows, columns, triangles, rounding);
+  const double flops = optim::iteration_flops(rows, columns, optim::kDefaultSteps,
+                                              static_cast<int>(segments.size()), triangles);
+  report_rate(state, static_cast<double>(count) * flops);
 }
 
 void step_cases(benchmark::internal::Benchmark* cases) {

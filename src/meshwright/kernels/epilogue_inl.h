@@ -25,6 +25,24 @@ MESHWRIGHT_INLINE void finish_diagonal(const Product& product, int64_t block, co
   store(product.result.diagonal + first, values);
 }
 
+/// The product of two rounded matrices is not quite symmetric, even within a block of the diagonal,
+/// and a long run of Gram steps amplifies the difference tenfold more than any other rounding.
+template <class Set>
+MESHWRIGHT_INLINE void mirror_triangle(Block<Set>& block) {
+  typename Set::Words lanes;
+  Block<Set> mirrored;
+  MESHWRIGHT_UNROLL
+  for (int row = 0; row < Set::kLanes; ++row) {
+    lanes[row] = row;
+    mirrored[row] = block[row];
+  }
+  transpose(mirrored);
+  MESHWRIGHT_UNROLL
+  for (uint32_t row = 0; row < Set::kLanes; ++row) {
+    block[row] = lanes <= row ? block[row] : mirrored[row];
+  }
+}
+
 /// Scales the sums of block (row, column), adds the terms that the diagonals of the symmetric
 /// operands contribute, and stores the block.
 template <class Set, bool kLeftSymmetric, bool kRightSymmetric>
@@ -70,6 +88,7 @@ static void finish_block(const Product& product, int64_t row, int64_t column, fl
     store_both<Set>(result, row, column, block);
     return;
   }
+  if constexpr (Set::kPerWord == 1) mirror_triangle<Set>(block);  // bf16 restarts instead.
   std::byte* to = block_at<Set>(result.plain, row, row);
   store_block<Set>(to, block);
   clear_diagonal<Set>(to);

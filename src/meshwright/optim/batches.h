@@ -6,7 +6,7 @@
 
 #include "meshwright/optim/options.h"
 
-// Which matrices go together, and which rank takes each. Both back ends follow these decisions.
+// Which matrices go together, and which rank takes each. Every back end follows these decisions.
 
 namespace meshwright::optim {
 
@@ -14,6 +14,8 @@ namespace meshwright::optim {
 /// cache; an accelerator needs more work a launch, and this is 128 MiB of fp32.
 inline constexpr int64_t kHostBatchElements = int64_t{1} << 21;
 inline constexpr int64_t kDeviceBatchElements = int64_t{1} << 25;
+/// The Triton kernels keep a batch in fp16 alone, so the same memory holds twice as many.
+inline constexpr int64_t kTritonBatchElements = 2 * kDeviceBatchElements;
 
 /// A parameter, as batching sees it.
 struct Member {

@@ -60,10 +60,22 @@ void require_step_count(int64_t steps) {
   }
 }
 
-/// Only these stay bounded in bf16 on low-rank input; the tests hold them to it.
-bool gram_form_is_safe(const Iteration& iteration) {
-  static const std::array safe{named_iteration("simple"), named_iteration("quintic")};
-  return std::find(safe.begin(), safe.end(), iteration) != safe.end();
+/// The fewest restarts with which an iteration stays bounded on low-rank input; the tests hold each
+/// to it. Rounding gives X X^T small negative eigenvalues, and every step multiplies them by a^2.
+std::span<const int> safe_segments(const Iteration& iteration, Rounding rounding) {
+  struct Proven {
+    Iteration iteration;
+    std::array<std::vector<int>, 3> lengths;  ///< For each Rounding.
+  };
+  static const std::array<Proven, 3> proven{{
+      {named_iteration("simple"), {{{2, 2, 1}, {2, 3}, {5}}}},
+      {named_iteration("quintic"), {{{2, 2, 1}, {2, 3}, {5}}}},
+      {named_iteration("polar_express"), {{{}, {2, 2, 1}, {5}}}},
+  }};
+  for (const Proven& each : proven) {
+    if (each.iteration == iteration) return each.lengths[static_cast<size_t>(rounding)];
+  }
+  return {};
 }
 
 }  // namespace
@@ -104,11 +116,17 @@ void require_valid(const Iteration& iteration) {
   }
 }
 
+std::vector<int> segment_lengths(const Iteration& iteration, int64_t rows, int64_t columns,
+                                 Products products, Rounding rounding) {
+  const bool pays = gram_form_pays(rows, columns, static_cast<int>(iteration.size()), products);
+  const auto safe = pays ? safe_segments(iteration, rounding) : std::span<const int>();
+  return safe.empty() ? std::vector(iteration.size(), 1) : std::vector(safe.begin(), safe.end());
+}
+
 int steps_per_segment(const Iteration& iteration, int64_t rows, int64_t columns,
                       Products products) {
-  const auto steps = static_cast<int>(iteration.size());
-  const bool gram = gram_form_pays(rows, columns, steps, products) && gram_form_is_safe(iteration);
-  return gram ? kStepsPerSegment : 1;
+  const auto lengths = segment_lengths(iteration, rows, columns, products, Rounding::bf16);
+  return lengths.empty() ? 1 : lengths.front();
 }
 
 }  // namespace meshwright::optim

@@ -24,8 +24,15 @@ Iteration custom_iteration(std::span<const Coefficients> table, int steps = kDef
 /// Throws an Error if there are too many steps, or a coefficient is not finite.
 void require_valid(const Iteration& iteration);
 
-/// The steps between restarts: kStepsPerSegment where the Gram form is both safe and cheaper, and
-/// otherwise 1, which is the standard form.
+/// The type that an iteration's matrices are rounded to. Sums are always fp32.
+enum class Rounding { bf16, fp16, fp32 };
+
+/// The number of steps in each run between restarts. Where the Gram form is not both safe and
+/// cheaper, every run has one step, which is the standard form.
+std::vector<int> segment_lengths(const Iteration& iteration, int64_t rows, int64_t columns,
+                                 Products products, Rounding rounding);
+
+/// The first of those lengths in bf16: kStepsPerSegment or 1.
 int steps_per_segment(const Iteration& iteration, int64_t rows, int64_t columns, Products products);
 
 }  // namespace meshwright::optim

@@ -10,7 +10,7 @@ namespace meshwright::optim {
 
 inline constexpr int kDefaultSteps = 5;
 
-/// The Gram form restarts after every second step: longer runs are unstable in bf16. It has been
+/// In bf16 the Gram form restarts after every second step: longer runs are unstable. It has been
 /// shown safe for the default number of steps only.
 inline constexpr int kStepsPerSegment = 2;
 
@@ -53,12 +53,13 @@ constexpr double least_flops(int64_t rows, int64_t columns, int steps, Products 
   return iteration_flops(rows, columns, steps, gram ? gram_segments(steps) : steps, products);
 }
 
-/// Our CPU kernels, with coefficients for which the Gram form is safe, as the default ones are.
+/// Our CPU kernels in bf16, with coefficients for which the Gram form is safe, as the default ones
+/// are.
 constexpr double native_flops(int64_t rows, int64_t columns, int steps = kDefaultSteps) {
   return least_flops(rows, columns, steps, Products::triangles);
 }
 
-/// Our batched PyTorch operations, which is what a job on accelerators runs.
+/// Our batched PyTorch operations in bf16, which every accelerator can run.
 constexpr double tensor_flops(int64_t rows, int64_t columns, int steps = kDefaultSteps) {
   return least_flops(rows, columns, steps, Products::full);
 }

@@ -5,13 +5,14 @@
 #include <cmath>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "meshwright/kernels/threads.h"
 #include "meshwright/optim/tiling.h"
 
 // With X the matrix turned to be n x m, n <= m, and R = X X^T, a step is X <- P X, where
-// P = a I + b R + c R^2. The Gram form takes two steps with one pass over X: the second step's R
-// is P R P, and X <- (P' P) X. All these n x n matrices are symmetric, and commute.
+// P = a I + b R + c R^2. The Gram form takes several steps with one pass over X: the next step's
+// R is P R P, and X <- (... P' P) X. All these n x n matrices are symmetric, and commute.
 
 namespace meshwright::optim {
 namespace {
@@ -24,6 +25,16 @@ PackedMatrix transposed(const PackedMatrix& matrix) {
   return {matrix.transposed, matrix.plain, matrix.diagonal};
 }
 
+const Iteration& steps_of(const MatrixTask& task) {
+  static const Iteration kOnlyNormalise{{1, 0, 0}};
+  return task.iteration->empty() ? kOnlyNormalise : *task.iteration;
+}
+
+Rounding rounding_of(const kernels::KernelTable& table) {
+  const int64_t element_bytes = table.block_bytes / (table.block_edge * table.block_edge);
+  return element_bytes == sizeof(float) ? Rounding::fp32 : Rounding::bf16;
+}
+
 class NewtonSchulz {
  public:
   NewtonSchulz(const MatrixTask& task, const Team& team, kernels::Prefetches* upcoming)
@@ -31,6 +42,8 @@ class NewtonSchulz {
         team_(team),
         kernels_(team.kernels),
         upcoming_(upcoming),
+        segments_(segment_lengths(steps_of(task), task.rows, task.columns, Products::triangles,
+                                  rounding_of(kernels_))),
         wide_(task.rows <= task.columns),
         rows_(divide_up(task.rows, kernels_.block_edge)),
         columns_(divide_up(task.columns, kernels_.block_edge)),
@@ -42,17 +55,16 @@ class NewtonSchulz {
   }
 
   void run() {
-    static const Iteration kOnlyNormalise{{1, 0, 0}};
-    const Iteration& steps = task_.iteration->empty() ? kOnlyNormalise : *task_.iteration;
-    const size_t segment = steps_per_segment(steps, task_.rows, task_.columns, Products::triangles);
+    const std::span<const Coefficients> steps = steps_of(task_);
     read();
-    for (size_t first = 0; first < steps.size(); first += segment) {
+    size_t done = 0;
+    for (const size_t count : segments_) {
       multiply({x_, x_, squares_[0], m_, 1, 0, 0});
       // The first segment takes X as it was read, and normalises through its coefficients.
-      const double scale = first == 0 ? inverse_square_norm() : 1;
-      const size_t count = std::min(segment, steps.size() - first);
-      const PackedMatrix& factor = segment_factor(std::span(steps).subspan(first, count), scale);
-      const bool last = first + count == steps.size();
+      const double scale = done == 0 ? inverse_square_norm() : 1;
+      const PackedMatrix factor = segment_factor(steps.subspan(done, count), scale);
+      done += count;
+      const bool last = done == steps.size();
       apply(factor, std::sqrt(scale) * (last ? task_.shape_factor : 1), last);
     }
   }
@@ -69,14 +81,17 @@ class NewtonSchulz {
     const int64_t long_stride = panel_stride(m_);
     const int64_t short_stride = panel_stride(n_);
     const int64_t diagonal = n_ * kernels_.block_edge;
-    std::byte* next = team_.workers[0].packed.reserve(
-        n_ * long_stride + (2 * m_ + 3 * n_) * short_stride + 3 * diagonal * 4);
+    const int64_t spare_panels = segments_.size() > 1 ? m_ : 0;
+    const int64_t square_bytes = n_ * short_stride + diagonal * 4;
+    std::byte* next =
+        team_.workers[0].packed.reserve(n_ * long_stride + (m_ + spare_panels) * short_stride +
+                                        std::ssize(squares_) * square_bytes);
     const auto take = [&next](int64_t panels, int64_t stride) {
       return Panels{std::exchange(next, next + panels * stride), stride};
     };
     x_.plain = take(n_, long_stride);
     x_.transposed = take(m_, short_stride);
-    spare_ = take(m_, short_stride);
+    spare_ = take(spare_panels, short_stride);
     for (PackedMatrix& square : squares_) square.plain = square.transposed = take(n_, short_stride);
     for (PackedMatrix& square : squares_) {
       square.diagonal = reinterpret_cast<float*>(take(diagonal, 4).data);
@@ -159,17 +174,20 @@ class NewtonSchulz {
               static_cast<float>(b * scale), static_cast<float>(a)});
   }
 
-  /// The matrix that carries X through one or two steps. R is `scale` times squares_[0].
-  const PackedMatrix& segment_factor(std::span<const Coefficients> steps, double scale) const {
-    static_assert(kStepsPerSegment == 2);
-    const auto& [gram, first, second] = squares_;
-    polynomial(steps[0], gram, scale, first);
-    if (steps.size() == 1) return first;
-    multiply({first, gram, second, n_, static_cast<float>(scale), 0, 0});
-    multiply({second, first, gram, n_, 1, 0, 0});
-    polynomial(steps[1], gram, 1, second);
-    multiply({second, first, gram, n_, 1, 0, 0});
-    return gram;
+  /// The matrix that carries X through `steps`. R is `scale` times squares_[0].
+  PackedMatrix segment_factor(std::span<const Coefficients> steps, double scale) const {
+    auto [gram, factor, spare, later] = squares_;
+    polynomial(steps[0], gram, scale, factor);
+    PackedMatrix last = factor;
+    for (const Coefficients& step : steps.subspan(1)) {
+      multiply({last, gram, spare, n_, static_cast<float>(std::exchange(scale, 1)), 0, 0});
+      multiply({spare, last, gram, n_, 1, 0, 0});
+      polynomial(step, gram, 1, later);
+      multiply({later, factor, spare, n_, 1, 0, 0});
+      std::swap(factor, spare);
+      last = later;
+    }
+    return factor;
   }
 
   /// X <- scale factor X, computed the way round that the weight lies. Each block of x_.plain is
@@ -186,6 +204,7 @@ class NewtonSchulz {
   const Team& team_;
   const kernels::KernelTable& kernels_;
   kernels::Prefetches* upcoming_;
+  std::vector<int> segments_;
   bool wide_;
   // These four count blocks.
   int64_t rows_;
@@ -196,7 +215,7 @@ class NewtonSchulz {
   Tiling x_tiles_;
   PackedMatrix x_{};
   Panels spare_{};
-  std::array<PackedMatrix, 3> squares_{};
+  std::array<PackedMatrix, 4> squares_{};
 };
 
 }  // namespace

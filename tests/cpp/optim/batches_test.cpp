@@ -61,6 +61,21 @@ TEST(Coefficients, OnlyProvenOnesTakeTheGramForm) {
   EXPECT_EQ(segment(Iteration(5, {3.5, -4.775, 2.0315})), 1);
 }
 
+TEST(Coefficients, AFinerTypeRestartsLess) {
+  const auto lengths = [](const char* name, Rounding rounding, int64_t columns = 64) {
+    return segment_lengths(named_iteration(name), 16, columns, Products::triangles, rounding);
+  };
+  const std::vector standard(5, 1);
+  EXPECT_EQ(lengths("simple", Rounding::bf16), (std::vector{2, 2, 1}));
+  EXPECT_EQ(lengths("simple", Rounding::fp16), (std::vector{2, 3}));
+  EXPECT_EQ(lengths("simple", Rounding::fp32), std::vector{5});
+  EXPECT_EQ(lengths("polar_express", Rounding::bf16), standard);
+  EXPECT_EQ(lengths("polar_express", Rounding::fp16), (std::vector{2, 2, 1}));
+  EXPECT_EQ(lengths("polar_express", Rounding::fp32), std::vector{5});
+  EXPECT_EQ(lengths("simple", Rounding::fp32, 16), standard);
+  EXPECT_EQ(lengths("cans", Rounding::fp32), standard);
+}
+
 TEST(Coefficients, EachSetEndsInItsOwnWay) {
   EXPECT_EQ(named_iteration("aol", 5).back(), named_iteration("aol").front());
   EXPECT_EQ(named_iteration("cans", 7).back(), named_iteration("cans", 5).back());

@@ -119,6 +119,24 @@ TEST(NewtonSchulz, InBf16TheGramFormIsBoundedAndNoLessAccurateThanTheStandardOne
   }
 }
 
+TEST(NewtonSchulz, InFp32TheGramFormWithNoRestartIsFarMoreAccurateThanBf16) {
+  std::mt19937 random(6);
+  const KernelSet set = kernel_sets()[1];
+  ASSERT_FALSE(set.is_bf16);
+  for (const char* name : {"simple", "quintic", "polar_express"}) {
+    const Iteration iteration = named_iteration(name);
+    for (const auto& [rank, decay] : {std::pair(48, 1), {48, 3}, {1, 0}, {2, 3}, {8, 0}}) {
+      for (int64_t rows = 8; rows <= 40; rows += 16) {
+        const Matrix x = with_spectrum(rows, 3 * rows + 1, rank, decay, random);
+        const Matrix expected = orthogonalize(x, iteration);
+        const Matrix actual = orthogonalize_natively(x, iteration, set);
+        const double plain_bf16 = relative_error(orthogonalize(x, iteration, true), expected);
+        EXPECT_LT(relative_error(actual, expected), plain_bf16 / 16) << name << ' ' << rank;
+      }
+    }
+  }
+}
+
 TEST(Tiling, CoversEachBlockOfALowerTriangleOnce) {
   for (const int threads : {1, 2, 64}) {
     for (const int64_t side : {1, 4, 16, 37, 128}) {
