@@ -6,11 +6,16 @@
 A CPU without bf16 arithmetic runs PyTorch's Muon at a small fraction of its speed. There the peer
 steps only some of the matrices, and its time is scaled up by FLOPs and marked with "~". The
 row "torch fp32" is the same optimizer iterating in fp32, which is the fair rival on such a CPU.
+
+On a GPU the rows are also our step with swap="host", our step replayed from a CUDA graph, and the
+Muon of gram-newton-schulz if that package is installed.
 """
 
 import argparse
+import importlib.util
 import statistics
 import time
+import types
 
 import torch
 
@@ -25,7 +30,11 @@ CASES = {  # A layer's matrices, and the number of layers.
     "experts": ([(128, 512)] * 256, 1),
     "tiny": ([(64, 64)] * 1024, 1),
     "large": ([(5632, 2048)], 1),
+    "wide": ([(2048, 7168)], 24),
+    "square": ([(2048, 2048)], 48),
+    "square4096": ([(4096, 4096)], 12),
 }
+HOST_CASES = ["gpt2", "smollm2", "experts", "tiny", "large"]  # The others take a CPU minutes.
 EMULATED_PEER_FLOPS = 1.5e10  # Up to a quarter of a minute of emulated bf16.
 
 
@@ -55,7 +64,9 @@ def standard_flops(matrices):
 
 
 def native_flops(matrices):
-    return sum(min(m.shape) ** 2 * (9 * max(m.shape) + 11 * min(m.shape)) for m in matrices)
+    """With one triangle of each symmetric product, and in bf16 two restarts."""
+    long, short = (9, 11) if _running.host_multiplies_bf16() else (3, 17)
+    return sum(min(m.shape) ** 2 * (long * max(m.shape) + short * min(m.shape)) for m in matrices)
 
 
 def zero_weights(gradients):
@@ -76,29 +87,48 @@ def within_budget(gradients):
 
 def checked_backends(gradients, device):
     """Ours, each after a step whose update was compared with the plain fp32 one."""
-    names = ["tensor"]
+    variants = {"tensor": {"backend": "tensor"}}
     if device.type == "cpu":
-        names += ["native"] if _running.kernels_suit_host() else ["native", "auto"]
+        names = ["native"] if _running.kernels_suit_host() else ["native", "auto"]
+        variants |= {name: {"backend": name} for name in names}
+    else:
+        variants |= {"auto": {}, "swapped": {"swap": "host"}}
+    if device.type == "cuda":
+        variants["graph"] = {"capturable": True}
     exact = zero_weights(gradients)
     Fp32Muon(exact).step()
     runners = {}
-    for name in names:
+    for name, options in variants.items():
         weights = zero_weights(gradients)
-        runners[name] = Muon(weights, backend=name)
+        runners[name] = Muon(weights, **options)
         runners[name].step()
         for actual, expected in zip(weights, exact, strict=True):
             assert (actual - expected).norm() < 0.1 * expected.norm(), f"{name} is wrong"
+    if "graph" in runners:
+        runners["graph"] = captured(runners["graph"])
     return runners
 
 
-def peers_for(gradients, device):
+def captured(optimizer):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        optimizer.step()
+    return types.SimpleNamespace(step=graph.replay, owner_of_its_memory=optimizer)
+
+
+def peers_for(gradients, device, emulated):
     """By name, each with the share of the FLOPs that it is given."""
     if device.type != "cpu" or _running.host_multiplies_bf16():
-        peers = {"torch": (torch.optim.Muon(zero_weights(gradients)), 1)}
-        peers["torch"][0].step()
-        return peers
+        peers = {"torch": torch.optim.Muon(zero_weights(gradients))}
+        if device.type == "cuda" and importlib.util.find_spec("gram_newton_schulz"):
+            from gram_newton_schulz import Muon as GramMuon
+
+            peers["gram-ns"] = GramMuon(params=[{"params": zero_weights(gradients)}], lr=1e-3)
+        for peer in peers.values():
+            peer.step()
+        return {name: (peer, 1) for name, peer in peers.items()}
     peers = {"torch fp32": (Fp32Muon(zero_weights(gradients)), 1)}
-    if some := within_budget(gradients):
+    if emulated and (some := within_budget(gradients)):
         share = standard_flops(some) / standard_flops(gradients)
         peers["torch" if share == 1 else "~torch"] = torch.optim.Muon(zero_weights(some)), share
     return peers
@@ -115,8 +145,8 @@ def seconds_of(optimizer, device):
     return now() - start
 
 
-def race(gradients, device, repeats):
-    ours, peers = checked_backends(gradients, device), peers_for(gradients, device)
+def race(gradients, device, repeats, emulated):
+    ours, peers = checked_backends(gradients, device), peers_for(gradients, device, emulated)
     runners = peers | {name: (optimizer, 1) for name, optimizer in ours.items()}
     times = {name: [] for name in runners}
     for _ in range(repeats):
@@ -124,7 +154,7 @@ def race(gradients, device, repeats):
             times[name].append(seconds_of(optimizer, device) / share)
     medians = {name: statistics.median(each) for name, each in times.items()}
     for name, seconds in medians.items():
-        line = f"  {name:10} {seconds * 1e3:10.1f} ms"
+        line = f"  {name:10} {seconds * 1e3:10.2f} ms"
         if name in ours:
             line += "".join(f"  {medians[peer] / seconds:.2f}x {peer}" for peer in peers)
         if name == "native":
@@ -134,21 +164,22 @@ def race(gradients, device, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=CASES)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--layers", type=int, help="at most this many, for a quicker run")
+    parser.add_argument("--fp32-only", action="store_true", help="leave out emulated bf16")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
     print(f"PyTorch {torch.__version__} on {options.device}, {options.threads} threads")
-    for case in options.cases:
+    for case in options.cases or (HOST_CASES if options.device.type == "cpu" else CASES):
         layer, layers = CASES[case]
         shapes = layer * min(layers, options.layers or layers)
         print(f"{case}: {len(shapes)} matrices")
         gradients = [torch.randn(shape, device=options.device) for shape in shapes]
-        race(gradients, options.device, options.repeats)
+        race(gradients, options.device, options.repeats, not options.fp32_only)
 
 
 if __name__ == "__main__":

@@ -4,14 +4,41 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from meshwright import _running
+import quick_interpreter
+from meshwright import _running, _triton
 
 SIMPLE = [(3.4445, -4.775, 2.0315)] * 5
 BF16_ROUNDING = 8 * 2**-8  # Ten or so roundings in a row, each amplified by the later steps.
 ROUNDING = BF16_ROUNDING if _running.host_multiplies_bf16() else 512 * 2**-24
 """The relative error that the iteration may have on this host, for a well-conditioned matrix."""
 
+FP16_ROUNDING = 8 * 2**-11
+
+_NO_INTERPRETER = _triton.obstacle(torch.device("cpu"))
+if not _NO_INTERPRETER:
+    quick_interpreter.install()
+interpreted = pytest.mark.skipif(bool(_NO_INTERPRETER), reason=str(_NO_INTERPRETER))
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no NVIDIA or AMD GPU")
 each_backend = pytest.mark.parametrize("backend", ["native", "tensor"])
+with_triton_too = pytest.mark.parametrize(
+    "backend", ["native", "tensor", pytest.param("triton", marks=interpreted)]
+)
+# The interpreter takes a tenth of a second for a matrix's step.
+with_triton_in_full_runs = pytest.mark.parametrize(
+    "backend",
+    ["native", "tensor", pytest.param("triton", marks=[interpreted, pytest.mark.run_all])],
+)
+where_kernels_run = pytest.mark.parametrize(
+    "device",
+    [
+        pytest.param("cpu", marks=interpreted),
+        pytest.param("cuda", marks=[pytest.mark.accelerator, needs_gpu]),
+    ],
+)
+
+
+def rounding_of(backend):
+    return FP16_ROUNDING if backend == "triton" else ROUNDING
 
 
 def orthogonalize(matrix, iteration=SIMPLE):
@@ -67,8 +94,8 @@ def update_of(optimizer_class, gradient, group=None, **options):
 
 
 def assert_same(actual, expected, backend):
-    """Bit for bit natively. PyTorch's products may round differently in another batch."""
-    if backend == "native":
+    """Bit for bit with our kernels. PyTorch's products may round differently in another batch."""
+    if backend != "tensor":
         assert torch.equal(actual, expected)
     elif expected.numel() > 0:
         assert error(actual, expected) < ROUNDING

@@ -45,6 +45,7 @@ void bind_block_layout(nb::module_& module) {
   module.def("swaps_whole_messages", &compress::swaps_whole_messages, "ranks"_a);
   nb::class_<BlockLayout>(module, "BlockLayout", "How a bucket falls into blocks.")
       .def(nb::init<const std::vector<int64_t>&>(), "parameter_sizes"_a)
+      .def_prop_ro("blocks", &BlockLayout::blocks)
       .def(
           "elements_in",
           [](const BlockLayout& layout, int64_t first_block, int64_t blocks) {
@@ -56,10 +57,24 @@ void bind_block_layout(nb::module_& module) {
           [](const BlockLayout& layout, int ranks, int element_bytes) {
             return as_pairs(layout.pieces(ranks, element_bytes));
           },
-          "ranks"_a, "element_bytes"_a, "The first block and the count, for each message.");
+          "ranks"_a, "element_bytes"_a, "The first block and the count, for each message.")
+      .def(
+          "device_pieces",
+          [](const BlockLayout& layout, int ranks) {
+            return as_pairs(layout.device_pieces(ranks));
+          },
+          "ranks"_a, "The same, on an accelerator.");
 }
 
 void bind_sixteen_bit(nb::module_& module) {
+  module.def(
+      "sixteen_bit_memory_bytes",
+      [](int64_t elements, int element_bytes, int ranks, bool fused) {
+        const auto cost = fused ? compress::sixteen_bit_cost : compress::unfused_sixteen_bit_cost;
+        return cost(elements, element_bytes, ranks).memory_bytes;
+      },
+      "elements"_a, "element_bytes"_a, "ranks"_a, nb::kw_only(), "fused"_a,
+      "What the planner takes the hook to read and write.");
   module.def(
       "scale_rule",
       [](const std::string& wire) {

@@ -50,7 +50,16 @@ void make_adamw_options(AdamWOptions* place, double lr, double beta1, double bet
   new (place) AdamWOptions(options);
 }
 
+optim::Products products_of(bool triangles) {
+  return triangles ? optim::Products::triangles : optim::Products::full;
+}
+
 void bind_optimizer_options(nb::module_& module) {
+  nb::enum_<optim::Rounding>(module, "Rounding", "The type that an iteration rounds to.")
+      .value("bf16", optim::Rounding::bf16)
+      .value("fp16", optim::Rounding::fp16)
+      .value("fp32", optim::Rounding::fp32);
+
   nb::class_<MuonOptions>(module, "MuonOptions", "The checked options of a Muon group.")
       .def("__init__", make_muon_options, nb::kw_only(), "lr"_a, "weight_decay"_a, "momentum"_a,
            "nesterov"_a, "coefficients"_a, "steps"_a, "scale"_a, "extra_scale_factor"_a, "split"_a,
@@ -73,16 +82,18 @@ void bind_optimizer_options(nb::module_& module) {
       .def(
           "flops",
           [](const MuonOptions& options, const Sizes& shape, bool triangles) {
-            const auto products = triangles ? optim::Products::triangles : optim::Products::full;
-            return optim::parameter_flops(shape, options, products);
+            return optim::parameter_flops(shape, options, products_of(triangles));
           },
           "shape"_a, nb::kw_only(), "triangles"_a)
       .def(
-          "steps_per_segment",
-          [](const MuonOptions& options, int64_t rows, int64_t columns) {
-            return steps_per_segment(options.iteration, rows, columns, optim::Products::full);
+          "segments",
+          [](const MuonOptions& options, int64_t rows, int64_t columns, bool triangles,
+             optim::Rounding rounding) {
+            return segment_lengths(options.iteration, rows, columns, products_of(triangles),
+                                   rounding);
           },
-          "rows"_a, "columns"_a, "The steps between restarts, when products are computed in full.");
+          "rows"_a, "columns"_a, nb::kw_only(), "triangles"_a, "rounding"_a,
+          "The number of steps in each run between restarts.");
 
   nb::class_<AdamWOptions>(module, "AdamWOptions", "The checked options of an AdamW group.")
       .def("__init__", make_adamw_options, nb::kw_only(), "lr"_a, "beta1"_a, "beta2"_a, "eps"_a,
@@ -126,6 +137,7 @@ void bind_optim_planning(nb::module_& module) {
   bind_optimizer_options(module);
   module.attr("HOST_BATCH_ELEMENTS") = optim::kHostBatchElements;
   module.attr("DEVICE_BATCH_ELEMENTS") = optim::kDeviceBatchElements;
+  module.attr("TRITON_BATCH_ELEMENTS") = optim::kTritonBatchElements;
   module.def("plan_units", units_of, "members"_a,
              "Cuts (kind, rows, columns, elements, most, sharers) into units of indices.");
   module.def("plan_batches", batches_of, "stacks"_a, "most"_a,

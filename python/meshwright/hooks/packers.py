@@ -1,26 +1,85 @@
-"""The two back ends of the 16-bit hooks, which give the same bits.
+"""The back ends of the 16-bit hooks. With the one in triton_packer.py, they give the same bits.
 
 A message is an int16 tensor of (blocks, BLOCK_WORDS), in the format of compress/sixteen_bit.h.
 """
 
+import functools
 import math
+import warnings
+from typing import Protocol
 
 import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from meshwright import _running
+from meshwright import _running, _triton
 from meshwright._running import BLOCK_ELEMENTS, BlockLayout
 
-from .buckets import working_dtype
+from .buckets import runs_natively, working_dtype
+
+# The tensor back end's fp32 temporaries take 24 bytes an element, so 200 MiB for this many blocks.
+_MOST_TENSOR_BLOCKS = 1 << 15
 
 
-def _name_of(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
+class Packer(Protocol):
+    def pack(self, first_block: int, message: torch.Tensor) -> None: ...
+
+    def average_packed(self, messages: torch.Tensor, average: torch.Tensor) -> None: ...
+
+    def unpack_average(self, messages: torch.Tensor, first_block: int) -> None: ...
+
+
+def packer_for(gradients: torch.Tensor, layout: BlockLayout, wire: torch.dtype) -> Packer:
+    """Ranks need not agree on it, since all give messages of one format."""
+    if runs_natively(gradients):
+        return NativePacker(gradients, layout, wire)
+    is_eligible = _triton.is_gpu(gradients.device) and gradients.dtype in _triton.DTYPES
+    if is_eligible and _kernels_pass(gradients.device, gradients.dtype, wire):
+        from .triton_packer import TritonPacker
+
+        return TritonPacker(gradients, layout, wire)
+    return TensorPacker(gradients, layout, wire)
+
+
+@functools.cache
+def _kernels_pass(device: torch.device, dtype: torch.dtype, wire: torch.dtype) -> bool:
+    def check() -> None:
+        from .triton_packer import TritonPacker
+
+        sizes = [700, 1, 256, 1500]
+        wave = torch.arange(2 * sum(sizes), device=device).sin().view(2, -1)
+        buckets = (wave * torch.logspace(-4, 4, sum(sizes), device=device)).to(dtype)
+        outcomes = []
+        for kind in TritonPacker, TensorPacker:
+            layout, result = BlockLayout(sizes), torch.empty_like(buckets[0])
+            messages = wave.new_empty((3, layout.blocks, _running.BLOCK_WORDS), dtype=torch.int16)
+            for bucket, message in zip(buckets, messages, strict=False):
+                kind(bucket, layout, wire).pack(0, message)
+            kind(result, layout, wire).average_packed(messages[:2], messages[2])
+            kind(result, layout, wire).unpack_average(messages[2:], 0)
+            outcomes.append(result)
+        if not torch.equal(*outcomes):
+            raise ArithmeticError("they differ from PyTorch's operations")
+
+    if failure := _triton.failure_of(check, device):
+        warnings.warn(
+            f"the hook's Triton kernels are not used for {dtype} on {device}: {failure}. "
+            "PyTorch's operations take their place, and move ten times the bytes",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return not failure
+
+
+def largest_sendable(dtype: torch.dtype, wire: torch.dtype) -> float:
+    """The largest magnitude that is still finite in the bucket after rounding for the wire."""
+    bucket = torch.finfo(dtype)
+    coarsest = max(bucket.eps, torch.finfo(wire).eps)
+    return math.ldexp(2 - coarsest, math.frexp(bucket.max)[1] - 1)
 
 
 class NativePacker:
     def __init__(self, gradients: torch.Tensor, layout: BlockLayout, wire: torch.dtype) -> None:
-        self._bucket, self._layout, self._wire = to_dlpack(gradients), layout, _name_of(wire)
+        self._bucket, self._layout, self._wire = to_dlpack(gradients), layout, _triton.name_of(wire)
         self._threads = torch.get_num_threads()
 
     def pack(self, first_block: int, message: torch.Tensor) -> None:
@@ -47,13 +106,24 @@ class TensorPacker:
         self._integer = torch.int64 if self._dtype == torch.float64 else torch.int32
         self._fraction_bits = -round(math.log2(torch.finfo(self._dtype).eps))
         self._least_exponent = round(math.log2(torch.finfo(self._dtype).tiny))
-        self._top, self._scales_up = _running.scale_rule(_name_of(wire))
-        # The largest magnitude that is still finite in the bucket after rounding for the wire.
-        bucket = torch.finfo(gradients.dtype)
-        coarsest = max(bucket.eps, torch.finfo(wire).eps)
-        self._limit = math.ldexp(2 - coarsest, math.frexp(bucket.max)[1] - 1)
+        self._top, self._scales_up = _running.scale_rule(_triton.name_of(wire))
+        self._limit = largest_sendable(gradients.dtype, wire)
 
     def pack(self, first_block: int, message: torch.Tensor) -> None:
+        for number, part in enumerate(torch.split(message, _MOST_TENSOR_BLOCKS)):
+            self._pack(first_block + number * _MOST_TENSOR_BLOCKS, part)
+
+    def average_packed(self, messages: torch.Tensor, average: torch.Tensor) -> None:
+        step = max(_MOST_TENSOR_BLOCKS // len(messages), 1)
+        parts = torch.split(messages, step, 1), torch.split(average, step)
+        for terms, part in zip(*parts, strict=True):
+            self._store(*self._average(terms), part)
+
+    def unpack_average(self, messages: torch.Tensor, first_block: int) -> None:
+        for number, part in enumerate(torch.split(messages, _MOST_TENSOR_BLOCKS, 1)):
+            self._unpack_average(part, first_block + number * _MOST_TENSOR_BLOCKS)
+
+    def _pack(self, first_block: int, message: torch.Tensor) -> None:
         values = self._gradients.new_zeros(len(message), BLOCK_ELEMENTS, dtype=self._dtype)
         in_bucket, in_blocks = self._runs(first_block, values)
         if in_bucket:
@@ -64,10 +134,7 @@ class TensorPacker:
         torch.where(values.isinf(), values, values.clamp(-self._limit, self._limit), out=values)
         self._store(values.mul_(self._power_of_two(-exponent)), exponent, message)
 
-    def average_packed(self, messages: torch.Tensor, average: torch.Tensor) -> None:
-        self._store(*self._average(messages), average)
-
-    def unpack_average(self, messages: torch.Tensor, first_block: int) -> None:
+    def _unpack_average(self, messages: torch.Tensor, first_block: int) -> None:
         values, exponent = self._average(messages)
         in_bucket, in_blocks = self._runs(first_block, values.mul_(self._power_of_two(exponent)))
         if in_bucket:

@@ -70,6 +70,9 @@ class _BucketStep:
         self._sizes.append((rows, columns, rank))
         state.total_numel_after_compression += (rows + columns) * rank
 
+    def memories(self) -> list[torch.Tensor]:
+        return [tensor for memory in self._memories for tensor in memory if tensor is not None]
+
     def run(self, exchange: Exchange) -> None:
         # The first round carries every P, and the gradients that are averaged exactly.
         p_sizes = [rows * rank for rows, _, rank in self._sizes]
@@ -136,7 +139,7 @@ def _run(
         views = gradients.split_with_sizes([state._memory.size_of(slot) for slot in slots])
         add(step, dict(zip(slots, views, strict=True)), parameters)
         state.total_numel_before_compression += gradients.numel()
-        done = submit(group, gradients, step.run)
+        done = submit(group, gradients, step.run, step.memories())
     state.maybe_increase_iter(bucket)
     return done
 

@@ -3,7 +3,7 @@
 Nothing is started from a future's callback: callbacks run in a different order on each rank.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
@@ -16,13 +16,19 @@ Job = Callable[[Exchange], None]
 
 
 def submit(
-    group: dist.ProcessGroup, gradients: torch.Tensor, job: Job
+    group: dist.ProcessGroup, gradients: torch.Tensor, job: Job, lent: Sequence[torch.Tensor] = ()
 ) -> torch.futures.Future[torch.Tensor]:
-    """Returns a future that holds `gradients` once `job` has updated them."""
+    """Returns a future that holds `gradients` once `job` has updated them.
+
+    `lent` are the other tensors that the caller made for the job, and may drop at once.
+    """
     queues = _QUEUES.setdefault(group, {})
     if gradients.device not in queues:
         queues[gradients.device] = _queue_for(group, gradients.device)
-    return queues[gradients.device].submit(group, gradients, job)
+    queue = queues[gradients.device]
+    if isinstance(queue, _StreamQueue):
+        queue.borrow([gradients, *lent])
+    return queue.submit(group, gradients, job)
 
 
 class _ThreadQueue:
@@ -84,6 +90,11 @@ class _StreamQueue(_InlineQueue):
 
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.Stream(device)
+
+    def borrow(self, tensors: Sequence[torch.Tensor]) -> None:
+        """Or the backward pass could be given their memory while this stream still uses it."""
+        for tensor in tensors:
+            tensor.record_stream(self._stream)
 
     def submit(
         self, group: dist.ProcessGroup, gradients: torch.Tensor, job: Job

@@ -9,12 +9,10 @@ from torch._C._distributed_c10d import GradBucket
 from meshwright import _running
 
 from .allreduce import allreduce_hook
-from .buckets import runs_natively, size_in_bucket
+from .buckets import size_in_bucket
 from .exchange import Exchange, group_or_world
-from .packers import NativePacker, TensorPacker
+from .packers import Packer, packer_for
 from .queue import submit
-
-Packer = NativePacker | TensorPacker
 
 
 def fp16_compress_hook(
@@ -61,8 +59,8 @@ def _average(
     group: dist.ProcessGroup, gradients: torch.Tensor, sizes: list[int], wire: torch.dtype
 ) -> torch.futures.Future[torch.Tensor]:
     layout = _running.BlockLayout(sizes)
-    packer = (NativePacker if runs_natively(gradients) else TensorPacker)(gradients, layout, wire)
-    pieces = layout.pieces(group.size(), gradients.element_size()) if group.size() > 1 else []
+    packer = packer_for(gradients, layout, wire)
+    pieces = _pieces(layout, gradients, group.size()) if group.size() > 1 else []
     start = _start_swap if _running.swaps_whole_messages(group.size()) else _start_scatter
 
     def job(exchange: Exchange) -> None:
@@ -76,6 +74,15 @@ def _average(
             finish()
 
     return submit(group, gradients, job)
+
+
+def _pieces(
+    layout: _running.BlockLayout, gradients: torch.Tensor, ranks: int
+) -> list[tuple[int, int]]:
+    """By the device alone, so that ranks agree whichever packer each has."""
+    if gradients.is_cpu:
+        return layout.pieces(ranks, gradients.element_size())
+    return layout.device_pieces(ranks)
 
 
 def _start_swap(

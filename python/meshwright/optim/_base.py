@@ -30,6 +30,9 @@ AnyPath = str | os.PathLike[str]
 class StatefulOptimizer(torch.optim.Optimizer):
     """Creates, swaps, saves and loads the state that a subclass describes and updates."""
 
+    # A compiled step writes the state without asking a background save to let go of it.
+    _is_stepped_by_a_graph = False
+
     def __init__(
         self,
         params: ParamsT,
@@ -136,7 +139,10 @@ class StatefulOptimizer(torch.optim.Optimizer):
                 state = self._capture(committee)
                 return Save([state], partial(write_checkpoint, target, state, committee))
 
-            return self._saver.run(committee.peers, capture, wait)
+            save = self._saver.run(committee.peers, capture, wait)
+            if self._is_stepped_by_a_graph:
+                self._holder.release()
+            return save
 
     def load_state_dict_from_file(
         self, path: AnyPath, *, process_group: ProcessGroup | None = None

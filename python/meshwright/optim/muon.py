@@ -29,8 +29,10 @@ class Muon(BatchedOptimizer):
             function of (rows, columns).
         extra_scale_factor: Multiplies the shape factor.
         batch: Whether equal matrices share an iteration. MUON_ENABLE_BATCH=0 turns it off.
-        backend: "native" is our CPU kernels, "tensor" is PyTorch's operations on any device, and
-            "auto" takes the faster of them for each part of the work.
+        backend: "native" is our CPU kernels, "triton" our GPU kernels, and "tensor" PyTorch's
+            operations on any device. "auto" takes the fastest that works for each parameter.
+        capturable: A step reads nothing back from the device, not even a tensor lr, so it can be
+            captured in a CUDA graph. On the tensor back end it also compiles as one graph.
         master_weights: Keeps an fp32 copy of each 16-bit weight, and its state in fp32.
         process_group: The ranks that hold the same parameters, as under DDP. They share the work
             and the state. DTensor parameters are shared over their mesh without it.
@@ -66,7 +68,8 @@ class Muon(BatchedOptimizer):
         *,
         extra_scale_factor: float = 1.0,
         batch: bool = True,
-        backend: Literal["auto", "native", "tensor"] = "auto",
+        backend: Literal["auto", "native", "tensor", "triton"] = "auto",
+        capturable: bool = False,
         master_weights: bool = False,
         process_group: ProcessGroup | None = None,
         swap: str | os.PathLike[str] | None = None,
@@ -93,6 +96,7 @@ class Muon(BatchedOptimizer):
             defaults,
             batch=batch,
             backend=backend,
+            capturable=capturable,
             master_weights=master_weights,
             process_group=process_group,
             swap=swap,

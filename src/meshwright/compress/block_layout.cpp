@@ -19,6 +19,15 @@ constexpr int64_t kLeastPieceBlocks = 256;
 /// Past 8 MiB a message gains no bandwidth. DDP's first bucket is the whole model.
 constexpr int64_t kMostPieceBlocks = 16384;
 
+std::vector<Range> cut_evenly(int64_t blocks, int64_t piece_blocks, int ranks) {
+  const auto step = round_up<int64_t>(piece_blocks, ranks);
+  std::vector<Range> ranges;
+  for (int64_t first = 0; first < blocks; first += step) {
+    ranges.push_back({first, std::min(step, round_up<int64_t>(blocks - first, ranks))});
+  }
+  return ranges;
+}
+
 }  // namespace
 
 BlockLayout::BlockLayout(std::span<const int64_t> parameter_sizes) {
@@ -57,13 +66,12 @@ std::vector<Range> BlockLayout::pieces(int ranks, int element_bytes) const {
                 "give positive numbers");
   }
   const int64_t affordable = blocks_of(elements() * element_bytes / kScratchBytesPerElement);
-  const int64_t step =
-      round_up<int64_t>(std::clamp(affordable, kLeastPieceBlocks, kMostPieceBlocks), ranks);
-  std::vector<Range> ranges;
-  for (int64_t first = 0; first < blocks(); first += step) {
-    ranges.push_back({first, std::min(step, round_up<int64_t>(blocks() - first, ranks))});
-  }
-  return ranges;
+  return cut_evenly(blocks(), std::clamp(affordable, kLeastPieceBlocks, kMostPieceBlocks), ranks);
+}
+
+std::vector<Range> BlockLayout::device_pieces(int ranks) const {
+  if (ranks < 1) throw Error(fmt::format("cannot send among {} ranks", ranks), "give at least 1");
+  return cut_evenly(blocks(), kDevicePieceBlocks, ranks);
 }
 
 }  // namespace meshwright::compress

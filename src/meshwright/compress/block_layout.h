@@ -31,6 +31,10 @@ class BlockLayout {
   /// in flight take less scratch memory than the bucket does, unless the bucket is small.
   std::vector<Range> pieces(int ranks, int element_bytes) const;
 
+  /// The same on an accelerator, where a collective's latency outweighs the scratch memory: one
+  /// range, unless the bucket has more than kDevicePieceBlocks.
+  std::vector<Range> device_pieces(int ranks) const;
+
  private:
   // For each parameter, and then for the end of the bucket.
   std::vector<int64_t> first_elements_{0};

@@ -13,6 +13,9 @@ namespace meshwright::compress {
 inline constexpr int64_t kBlockElements = 256;
 /// A packed block, in 16-bit words: its elements, then its exponent.
 inline constexpr int64_t kBlockWords = kBlockElements + 1;
+/// On an accelerator a bucket travels whole, up to 256 MiB of fp32. DDP's first bucket is the whole
+/// model, and scratch memory of that size may not be there.
+inline constexpr int64_t kDevicePieceBlocks = int64_t{1} << 18;
 
 /// No block holds elements of two parameters, so each parameter's last block is padded.
 constexpr int64_t blocks_of(int64_t elements) {
@@ -80,6 +83,24 @@ constexpr HookCost sixteen_bit_cost(int64_t elements, int element_bytes, int ran
           .all_gather_bytes = packed,
           .flops = flops,
           .memory_bytes = 2 * gradient + 3 * packed + packed / ranks};
+}
+
+/// The same where the device has no kernels of ours, and PyTorch's operations make one pass each.
+constexpr HookCost unfused_sixteen_bit_cost(int64_t elements, int element_bytes, int ranks) {
+  HookCost cost = sixteen_bit_cost(elements, element_bytes, ranks);
+  if (ranks == 1) return cost;
+  // Bytes an element, in fp32 temporaries. Packing finds each block's largest, clamps and scales.
+  constexpr double kPacking = 68;
+  constexpr double kEachMessage = 18;  // Widened, weighted and summed.
+  constexpr double kEachAverage = 12;  // Written, and divided.
+  constexpr double kNarrowing = 6;
+  constexpr double kUnpacking = 12;
+  const double averaging = swaps_whole_messages(ranks) ? ranks * kEachMessage + kEachAverage
+                                                       : 2 * kEachMessage + kEachAverage +
+                                                             (kEachAverage + kNarrowing) / ranks;
+  cost.memory_bytes =
+      static_cast<double>(elements) * (2 * element_bytes + kPacking + averaging + kUnpacking);
+  return cost;
 }
 
 /// powerSGD_hook with error feedback and warm start, for one parameter; a vector has one column.

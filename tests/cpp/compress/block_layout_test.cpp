@@ -37,6 +37,12 @@ TEST(BlockLayout, PiecesCoverTheBucketAndDivideAmongTheRanks) {
   }
 }
 
+TEST(BlockLayout, OnADeviceOnlyAHugeBucketIsCut) {
+  EXPECT_EQ(BlockLayout(Sizes{25 << 18, 1}).device_pieces(8), (std::vector<Range>{{0, 25608}}));
+  EXPECT_EQ(BlockLayout(Sizes{kDevicePieceBlocks * kBlockElements, 1}).device_pieces(4),
+            (std::vector<Range>{{0, kDevicePieceBlocks}, {kDevicePieceBlocks, 4}}));
+}
+
 TEST(BlockLayout, RefusesNegativeInput) {
   EXPECT_TRUE(testing::refuses([] { BlockLayout(Sizes{4, -1}); }, {"-1 elements"}));
   EXPECT_TRUE(testing::refuses([] { BlockLayout(Sizes{4}).pieces(0, 4); }, {"0 ranks"}));

@@ -12,24 +12,33 @@ from given_gradients import (
 )
 from meshwright import _running, hooks
 from meshwright.hooks import packers, queue, sixteen_bit
+from muon_support import interpreted, needs_gpu
 
 HOOKS = {"fp16": hooks.fp16_compress_hook, "bf16": hooks.bf16_compress_hook}
 ERROR_BOUND = {"fp16": 2**-9, "bf16": 2**-6}
 
 
-def as_on_an_accelerator(check, *arguments):
-    """The tensor back end, over the process group's own collectives."""
+def as_on_an_accelerator(backend, check, *arguments):
+    """Another back end, over the process group's own collectives."""
     with (
-        mock.patch.object(sixteen_bit, "runs_natively", return_value=False),
+        mock.patch.object(sixteen_bit, "packer_for", packer_named(backend)),
         mock.patch.object(queue._ThreadQueue, "submit", queue._InlineQueue().submit),
     ):
         check(*arguments)
 
 
+def packer_named(backend):
+    if backend == "tensor":
+        return packers.TensorPacker
+    from meshwright.hooks.triton_packer import TritonPacker
+
+    return TritonPacker
+
+
 @pytest.fixture(params=["2-native", "2-tensor", "3-native", "3-tensor"])
 def run(request, ranks):
     size, backend = request.param.split("-")
-    prefix = [as_on_an_accelerator] if backend == "tensor" else []
+    prefix = [as_on_an_accelerator, backend] if backend != "native" else []
     return lambda *call: ranks.run(int(size), *prefix, *call)
 
 
@@ -105,6 +114,13 @@ def test_inf_and_nan_reach_grad_scaler_on_every_rank(run, name):
     run(check_grad_scaler, name)
 
 
+@interpreted
+@pytest.mark.parametrize("size", [2, 3])
+def test_the_triton_kernels_serve_the_hook(ranks, size):
+    ranks.run(size, as_on_an_accelerator, "triton", check_extremes)
+    ranks.run(size, as_on_an_accelerator, "triton", check_grad_scaler, "fp16")
+
+
 def check_python_reducer():
     with torch._dynamo.config.patch(optimize_ddp="python_reducer"):
         model = GivenGradients([(4, 3)], hooks.fp16_compress_hook)
@@ -117,7 +133,17 @@ def test_takes_the_python_reducers_tuple(ranks):
 
 @pytest.mark.parametrize("wire", [torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
-def test_back_ends_give_the_same_bits(dtype, wire):
+@pytest.mark.parametrize(
+    ("backend", "device"),
+    [
+        ("tensor", "cpu"),
+        pytest.param("triton", "cpu", marks=interpreted),
+        pytest.param("triton", "cuda", marks=[pytest.mark.accelerator, needs_gpu]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")  # The interpreter's NumPy.
+def test_back_ends_give_the_same_bits(backend, device, dtype, wire, monkeypatch):
+    monkeypatch.setattr(packers, "_MOST_TENSOR_BLOCKS", 16)
     torch.manual_seed(0)
     sizes = [700, 1, 256, 0, 40] * 8
     layout = _running.BlockLayout(sizes)
@@ -125,19 +151,19 @@ def test_back_ends_give_the_same_bits(dtype, wire):
     buckets = (torch.randn(3, sum(sizes)) * scales).to(dtype)
     buckets[0, ::997], buckets[1, 5::1500] = torch.inf, torch.finfo(dtype).max
 
-    def outcome(packer):
-        messages = torch.empty(4, 50, _running.BLOCK_WORDS, dtype=torch.int16)
-        for bucket, message in zip(buckets, messages, strict=False):
-            packer(bucket, layout, wire).pack(0, message)
-        result = torch.empty_like(buckets[0])
+    def outcome(packer, device):
+        messages = torch.empty(4, 50, _running.BLOCK_WORDS, dtype=torch.int16, device=device)
+        for bucket, message in zip(buckets.to(device), messages, strict=False):
+            packer(bucket, layout, wire).pack(0, message[:20])
+            packer(bucket, layout, wire).pack(20, message[20:])
+        result = torch.empty_like(buckets[0], device=device)
         packer(result, layout, wire).average_packed(messages[:3], messages[3])
-        packer(result, layout, wire).unpack_average(messages[3:], 0)
-        return messages[:3], result
+        packer(result, layout, wire).unpack_average(messages[3:, :20], 0)
+        packer(result, layout, wire).unpack_average(messages[3:, 20:], 20)
+        return messages[:3].cpu(), result.cpu()
 
-    expected = outcome(packers.NativePacker)
-    torch.testing.assert_close(
-        outcome(packers.TensorPacker), expected, rtol=0, atol=0, equal_nan=True
-    )
+    actual, expected = outcome(packer_named(backend), device), outcome(packers.NativePacker, "cpu")
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
 
 
 def peak_scratch_share():

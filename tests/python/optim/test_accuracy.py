@@ -14,6 +14,8 @@ from muon_support import (
     each_backend,
     error,
     expected_update,
+    interpreted,
+    needs_gpu,
     orthogonalize,
     parameters,
     random,
@@ -52,9 +54,13 @@ def errors_of_pytorch(kind):
 
 
 ON_AN_ACCELERATOR = pytest.param("tensor on an accelerator", marks=pytest.mark.accelerator)
+ON_A_GPU = pytest.param("triton on an accelerator", marks=[pytest.mark.accelerator, needs_gpu])
+INTERPRETED = pytest.param("triton", marks=[interpreted, pytest.mark.run_all])
 
 
-@pytest.mark.parametrize("variant", ["native", "tensor", "tensor in bf16", ON_AN_ACCELERATOR])
+@pytest.mark.parametrize(
+    "variant", ["native", "tensor", "tensor in bf16", INTERPRETED, ON_AN_ACCELERATOR, ON_A_GPU]
+)
 def test_bounded_and_no_less_accurate_than_pytorch(variant, monkeypatch):
     kinds, backend = gradients(), variant.split()[0]
     device = torch.accelerator.current_accelerator() if "accelerator" in variant else "cpu"
@@ -67,6 +73,8 @@ def test_bounded_and_no_less_accurate_than_pytorch(variant, monkeypatch):
             update = update_of(Muon, gradient.to(device), backend=backend, **UNSCALED).cpu()
             assert torch.linalg.matrix_norm(update, 2) < BOUND + 0.05, kind
             ours.append(error(update, orthogonalize(gradient)))
+        medians = (statistics.median(each[-len(matrices) :]) for each in (ours, theirs))
+        print("{}, {}: {:.1e}, and PyTorch {:.1e}".format(variant, kind, *medians))
     assert statistics.median(ours) <= statistics.median(theirs)
 
 
@@ -77,8 +85,31 @@ def test_the_tensor_gram_form_stays_bounded_in_bf16(name, bound):
     steps = muon_settings(defaults).options.iteration
     for rows in 2, 5, 12:
         stack = random(500, rows, 3 * rows) * (2 * random(500, rows, 1, seed=1)).exp()
-        updates = newton_schulz.iterate(newton_schulz.normalized(stack).bfloat16(), steps, 2)
+        updates = newton_schulz.iterate(
+            newton_schulz.normalized(stack, torch.bfloat16), steps, [2, 2, 1]
+        )
         assert torch.linalg.matrix_norm(updates.float(), 2).max() < bound + 0.05
+
+
+@pytest.mark.parametrize("name", ["simple", "quintic", "polar_express"])
+def test_the_tensor_gram_form_needs_no_restart_in_fp32(name):
+    steps = muon_settings(
+        Muon(parameters([(2, 2)]), ns_coefficients=name).defaults
+    ).options.iteration
+    for rank in 1, 2, 24:
+        stack = (
+            random(20, 24, rank) * torch.arange(1.0, rank + 1) ** -3 @ random(20, rank, 73, seed=1)
+        )
+        exact, ours, plain = (
+            newton_schulz.iterate(newton_schulz.normalized(stack.double(), dtype), steps, lengths)
+            for dtype, lengths in (
+                (torch.float64, [1] * 5),
+                (torch.float32, [5]),
+                (torch.bfloat16, [1] * 5),
+            )
+        )
+        print(name, rank, max(map(error, ours, exact)), max(map(error, plain, exact)))
+        assert max(map(error, ours, exact)) < max(map(error, plain, exact)) / 16
 
 
 @each_backend

@@ -13,7 +13,17 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 from meshwright.optim import Muon
-from muon_support import assert_same, each_backend, gradient_for, parameters, run_steps
+from meshwright.optim._backends import native
+from meshwright.optim._sharding import carriers, replica_owners
+from meshwright.optim._state.spec import Chunk
+from muon_support import (
+    assert_same,
+    gradient_for,
+    interpreted,
+    parameters,
+    run_steps,
+    with_triton_in_full_runs,
+)
 
 
 def by_column(matrix, ortho_fn):
@@ -54,7 +64,7 @@ def check_against_one_process(backend, place=lambda index, tensor: tensor, **opt
         alone.step()
         shared.step()
     for param, twin in zip(params, expected, strict=True):
-        if twin.dtype == torch.float32 or backend == "native":
+        if twin.dtype == torch.float32 or backend != "tensor":
             assert_same(whole(param.detach()), twin.detach(), backend)
         else:
             torch.testing.assert_close(whole(param.detach()), twin.detach(), atol=0.05, rtol=0.02)
@@ -73,7 +83,7 @@ def replicated(backend, swap):
     return [bool(optimizer.state.get(param)) for param in params]
 
 
-@each_backend
+@with_triton_in_full_runs
 @pytest.mark.parametrize("swap", [None, "host"])
 def test_replicas_keep_the_state_of_their_own_parameters_only(ranks, backend, swap):
     first, second = ranks.run(2, replicated, backend, swap)
@@ -106,10 +116,28 @@ def sharded(backend, layout):
     check_against_one_process(backend, placed(mesh, *choices), **options.get(layout, {}))
 
 
-@each_backend
+@with_triton_in_full_runs
 @pytest.mark.parametrize("layout", ["rows", "mixed", "swapped", "unbatched", "with its own group"])
 def test_uneven_and_empty_shards(ranks, backend, layout):
     ranks.run(2, sharded, backend, layout)
+
+
+def sharded_in_fp16():
+    """The matrices of one parameter differ in size by more than the whole range of fp16."""
+    mesh, (twin,) = DeviceMesh("cpu", [0, 1]), parameters([(5, 6)])
+    twin.grad = gradient_for(0, twin, 0) * torch.tensor([[1e20], [1e18], [1e-20], [1e-18], [1e-19]])
+    param = nn.Parameter(distribute_tensor(twin.detach().clone(), mesh, [Shard(0)]))
+    param.grad = distribute_tensor(twin.grad, mesh, [Shard(0)])
+    with mock.patch.object(dist, "all_to_all_single", wraps=dist.all_to_all_single) as exchange:
+        for each in param, twin:
+            Muon([{"params": [each], "split": (2, 3)}], lr=1, backend="triton").step()
+    assert [call.args[0].dtype for call in exchange.call_args_list] == [torch.float16] * 2
+    assert torch.equal(param.full_tensor(), twin)
+
+
+@interpreted
+def test_the_kernels_send_fp16_and_give_the_bits_of_one_process(ranks):
+    ranks.run(2, sharded_in_fp16)
 
 
 def sharded_and_replicated(backend):
@@ -120,7 +148,7 @@ def sharded_and_replicated(backend):
     check_against_one_process(backend, placed(mesh, *choices))
 
 
-@each_backend
+@with_triton_in_full_runs
 def test_two_dimensions_of_parallelism(ranks, backend):
     ranks.run(4, sharded_and_replicated, backend)
 
@@ -207,7 +235,7 @@ def skipped(backend, as_dtensor, index):
     return optimizer.skipped_steps
 
 
-@each_backend
+@with_triton_in_full_runs
 @pytest.mark.parametrize("as_dtensor", [False, True])
 @pytest.mark.parametrize("index", [3, 4])  # Equal matrices, so each rank owns one of them.
 def test_all_ranks_skip_when_one_sees_an_infinity(ranks, backend, as_dtensor, index):
@@ -223,3 +251,106 @@ def disagreeing():
 
 def test_ranks_with_gradients_for_different_parameters_fail_and_do_not_hang(ranks):
     ranks.run(2, disagreeing)
+
+
+def order_of_events(collective, optimizer):
+    """Of a step's collectives, as they start and are waited for, and of its iterations."""
+    events, start = [], getattr(dist, collective)
+
+    def started(*arguments, **options):
+        number, work = sum(e.startswith("start") for e in events), start(*arguments, **options)
+        events.append(f"start {number}")
+        return mock.Mock(wait=lambda: (events.append(f"wait {number}"), work.wait()))
+
+    def noted(name):
+        method = getattr(native.NativeBackend, name)
+        return mock.patch.object(
+            native.NativeBackend, name, lambda *call: events.append("iterate") or method(*call)
+        )
+
+    with mock.patch.object(dist, collective, started), noted("orthogonalize"), noted("update"):
+        optimizer.step()
+    return events
+
+
+def events_of_three_sharded_batches(is_cut):
+    mesh = DeviceMesh("cpu", [0, 1])
+    params = [
+        nn.Parameter(distribute_tensor(p, mesh, [Shard(0)])) for p in parameters([(4, 6)] * 6)
+    ]
+    for param in params:
+        param.grad = param.detach().clone()
+    optimizer = Muon(params, batch=False, backend="native")
+    if is_cut and dist.get_rank() == 1:  # As a background save cuts it, on one rank only.
+        (whole,) = optimizer._stream([params[:2], params[2:4], params[4:]])
+        chunks = [Chunk(range(i, i + 1), [states]) for i, states in enumerate(whole.states)]
+        optimizer._stream = lambda units: iter(chunks)
+    return order_of_events("all_to_all_single", optimizer)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_each_exchange_runs_beside_the_arithmetic_of_another_batch(ranks, is_cut):
+    expected = [
+        *("start 0", "start 1", "wait 0", "iterate", "start 2"),  # 0, 1 and 3 assemble.
+        *("start 3", "wait 1", "iterate", "start 4", "wait 2"),
+        *("wait 3", "iterate", "start 5", "wait 4", "wait 5"),
+    ]
+    assert ranks.run(2, events_of_three_sharded_batches, is_cut) == [expected] * 2
+
+
+def events_of_two_rounds():
+    params = parameters([(4, 6)] * 4)
+    optimizer = Muon(params, batch=False, backend="native", process_group=dist.group.WORLD)
+    run_steps(optimizer, [0])
+    with mock.patch.object(replica_owners, "BUCKET_BYTES", params[0].nbytes):
+        return order_of_events("broadcast", optimizer)
+
+
+def test_weights_go_out_while_their_owners_update_the_next(ranks):
+    expected = ["iterate", "start 0", "start 1", "iterate", "start 2", "start 3"]
+    expected += [f"wait {number}" for number in range(4)]
+    assert ranks.run(2, events_of_two_rounds) == [expected] * 2
+
+
+def in_many_rounds(swap):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
+    options = {"process_group": mesh.get_group("dp"), "swap": swap, "swap_times": 5, "batch": False}
+    with mock.patch.multiple(replica_owners, BUCKET_BYTES=300, _SENT_ALONE_BYTES=200):
+        check_against_one_process("native", placed(mesh["tp"], [Shard(0)], [Shard(1)]), **options)
+
+
+@pytest.mark.parametrize("swap", [None, "host"])
+def test_rounds_pipelines_and_swapped_chunks_keep_the_ranks_in_step(ranks, swap):
+    ranks.run(4, in_many_rounds, swap)
+
+
+def devices_given_to_a_group_without_the_host(as_dtensor):
+    """The meta device stands for the GPU of an NCCL group, and the parameters are offloaded."""
+    place = placed(DeviceMesh("cpu", [0, 1]), [Shard(0)]) if as_dtensor else lambda _, t: t
+    params = [nn.Parameter(place(0, param.detach())) for param in parameters([(4, 6)] * 2)]
+    for param in params:
+        param.grad = param.detach().clone()
+    optimizer = Muon(params, process_group=None if as_dtensor else dist.group.WORLD)
+    seen = {}
+
+    def noting(name):
+        return lambda tensor, *_, **__: seen.update({name: tensor.device.type}) or mock.Mock()
+
+    collectives = {name: noting(name) for name in ("all_reduce", "all_to_all_single", "broadcast")}
+    tolist = torch.Tensor.tolist
+    with (
+        mock.patch.multiple(dist, get_backend_config=lambda group: "meta:nccl", **collectives),
+        mock.patch.object(carriers.torch.accelerator, "current_device_index", return_value=None),
+        mock.patch.object(torch.Tensor, "tolist", lambda t: [1, 0, 0] if t.is_meta else tolist(t)),
+        pytest.raises(NotImplementedError, match="meta tensor"),  # On the way back to the host.
+    ):
+        optimizer.step()
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("as_dtensor", "name"), [(False, "broadcast"), (True, "all_to_all_single")]
+)
+def test_offloaded_parameters_travel_through_the_groups_own_device(ranks, as_dtensor, name):
+    seen = ranks.run(2, devices_given_to_a_group_without_the_host, as_dtensor)
+    assert seen == [{"all_reduce": "meta", name: "meta"}] * 2

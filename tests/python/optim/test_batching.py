@@ -9,12 +9,13 @@ from muon_support import (
     BF16_ROUNDING,
     Recorder,
     assert_same,
-    each_backend,
     error,
     parameter,
     parameters,
     random,
     run_steps,
+    with_triton_in_full_runs,
+    with_triton_too,
 )
 
 SHAPES = [(20, 36)] * 5 + [(36, 20)] * 2 + [(3, 20, 36), (200, 230)]
@@ -35,7 +36,7 @@ def set_threads():
     torch.set_num_threads(before)
 
 
-@each_backend
+@with_triton_in_full_runs
 def test_batches_and_threads_do_not_change_the_result(backend, set_threads):
     results = []
     for batch, threads in (False, 1), (True, 1), (False, 3), (True, 2):
@@ -106,7 +107,7 @@ def test_nothing_but_that_value_leaves_a_device(monkeypatch):
     assert recorder.batch_sizes() == {1, 3}
 
 
-@each_backend
+@with_triton_too
 def test_each_member_has_its_own_ratio_decay_and_master(backend):
     def build():
         params = parameters([(8, 16)] * 4, torch.bfloat16)

@@ -11,14 +11,16 @@ from meshwright.optim import AdamW, Muon
 from muon_support import (
     BF16_ROUNDING,
     ROUNDING,
-    each_backend,
     error,
     expected_update,
     parameter,
     parameters,
     random,
+    rounding_of,
     run_steps,
     update_of,
+    with_triton_in_full_runs,
+    with_triton_too,
 )
 
 SHAPES = [(24, 8), (8, 24), (24, 8), (1, 16)]
@@ -33,7 +35,7 @@ def test_the_arguments_and_defaults_are_pytorchs():
     assert all(p.kind is p.KEYWORD_ONLY for p in ours[len(theirs) :])
 
 
-@each_backend
+@with_triton_in_full_runs
 @pytest.mark.parametrize(
     "options",
     [
@@ -61,7 +63,7 @@ def test_scheduled_steps_follow_pytorch(backend, options):
         torch.testing.assert_close(mine.state[a], reference.state[b])
 
 
-@each_backend
+@with_triton_in_full_runs
 def test_state_dicts_load_in_both_directions(backend):
     ours, theirs = Muon(parameters(SHAPES), backend=backend), torch.optim.Muon(parameters(SHAPES))
     unbroken = torch.optim.Muon(parameters(SHAPES))
@@ -74,7 +76,7 @@ def test_state_dicts_load_in_both_directions(backend):
     torch.testing.assert_close(theirs.state_dict()["state"], unbroken.state_dict()["state"])
 
 
-@each_backend
+@with_triton_in_full_runs
 def test_a_closure_runs_with_gradients_and_a_parameter_without_one_is_left_alone(backend):
     used, unused = parameters([(4, 6), (4, 6)])
     before = used.detach().clone(), unused.detach().clone()
@@ -89,7 +91,7 @@ def test_a_closure_runs_with_gradients_and_a_parameter_without_one_is_left_alone
     assert torch.equal(unused, before[1])
 
 
-@each_backend
+@with_triton_in_full_runs
 def test_grad_scaler_unscales_and_skips(backend):
     param, slope = parameter(torch.zeros(6, 20)), random(6, 20)
     optimizer, scaler = Muon([param], lr=1, backend=backend), torch.amp.GradScaler("cpu")
@@ -99,11 +101,11 @@ def test_grad_scaler_unscales_and_skips(backend):
             scaler.scale((param * slope).sum() * factor).backward()
             scaler.step(optimizer)
         scaler.update()
-    assert error(-param, expected_update(slope)) < ROUNDING
+    assert error(-param, expected_update(slope)) < rounding_of(backend)
     torch.testing.assert_close(optimizer.state[param]["momentum_buffer"], 0.05 * slope)
 
 
-@each_backend
+@with_triton_too
 def test_autograd_notices_a_step_between_forward_and_backward(backend):
     param = parameter(random(4, 4), random(4, 4))
     loss = param.square().sum()
@@ -112,7 +114,7 @@ def test_autograd_notices_a_step_between_forward_and_backward(backend):
         loss.backward()
 
 
-@each_backend
+@with_triton_in_full_runs
 def test_a_copy_steps_as_the_original_does(backend):
     original = Muon(parameters(SHAPES), backend=backend)
     run_steps(original, [0])
@@ -124,7 +126,7 @@ def test_a_copy_steps_as_the_original_does(backend):
     )
 
 
-@each_backend
+@with_triton_too
 def test_options_changed_between_steps_take_effect(backend):
     param = parameter(torch.zeros(6, 20), random(6, 20))
     optimizer = Muon([param], lr=0, momentum=0, backend=backend)
@@ -132,10 +134,10 @@ def test_options_changed_between_steps_take_effect(backend):
     optimizer.param_groups[0].update(lr=1, ns_steps=2, split=(2, 4))
     optimizer.step()
     expected = update_of(Muon, param.grad, {"split": (2, 4)}, ns_steps=2, momentum=0)
-    assert error(-param, expected) < ROUNDING
+    assert error(-param, expected) < rounding_of(backend)
 
 
-@each_backend
+@with_triton_in_full_runs
 @pytest.mark.parametrize("in_muon", [False, True])
 def test_adamw_follows_pytorch(backend, in_muon):
     shapes = [(), (5,), (0, 3), (300, 250), (2, 3, 4)]
@@ -152,7 +154,7 @@ def test_adamw_follows_pytorch(backend, in_muon):
     torch.testing.assert_close(mine.state_dict()["state"], reference.state_dict()["state"])
 
 
-@each_backend
+@with_triton_too
 def test_adamw_steps_an_fp16_weight_whose_squared_gradient_underflows(backend):
     param = parameter(torch.zeros(4).half(), torch.full((4,), 1e-4).half())
     optimizer = AdamW([param], lr=0.25, backend=backend)

@@ -8,20 +8,21 @@ import torch
 
 from meshwright.optim import Muon
 from muon_support import (
-    ROUNDING,
     assert_same,
-    each_backend,
     error,
     expected_update,
     parameter,
     parameters,
     random,
+    rounding_of,
     run_steps,
     update_of,
+    with_triton_in_full_runs,
+    with_triton_too,
 )
 
 
-@each_backend
+@with_triton_too
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 def test_the_momentum_is_not_normalised_in_place(backend, dtype):
     ones = torch.ones(8, 5, dtype=dtype)
@@ -32,20 +33,20 @@ def test_the_momentum_is_not_normalised_in_place(backend, dtype):
     assert torch.equal(param.grad, ones)
 
 
-@each_backend
+@with_triton_too
 @pytest.mark.parametrize("norm", [1, 1e-10, 1e21, 1e-30, 3e38])
 def test_the_update_does_not_depend_on_the_size_of_the_gradient(backend, norm):
     gradient = random(12, 40)
     actual = update_of(Muon, gradient / gradient.norm() * norm, backend=backend)
-    assert error(actual, expected_update(gradient)) < ROUNDING
+    assert error(actual, expected_update(gradient)) < rounding_of(backend)
 
 
-@each_backend
+@with_triton_too
 def test_a_zero_gradient_gives_a_zero_update_and_leaves_its_batch_alone(backend):
     gradient = torch.stack([torch.zeros(6, 20), random(6, 20)])
     actual = update_of(Muon, gradient, eps=0, backend=backend)
     assert not actual[0].any()
-    assert error(actual[1], expected_update(gradient[1])) < ROUNDING
+    assert error(actual[1], expected_update(gradient[1])) < rounding_of(backend)
 
 
 def mixed_optimizer(backend):
@@ -64,7 +65,7 @@ def assert_equal_optimizers(actual, expected):
     torch.testing.assert_close(contents(actual), contents(expected), rtol=0, atol=0)
 
 
-@each_backend
+@with_triton_in_full_runs
 @pytest.mark.parametrize("value", [math.inf, -math.inf, math.nan])
 @pytest.mark.parametrize("group", [0, 1])
 def test_one_value_that_is_not_finite_skips_the_whole_step(backend, value, group):
@@ -82,7 +83,7 @@ def test_one_value_that_is_not_finite_skips_the_whole_step(backend, value, group
     assert (optimizer.skipped_steps, unbroken.skipped_steps) == (1, 0)
 
 
-@each_backend
+@with_triton_in_full_runs
 def test_masters_resume_bit_for_bit(backend):
     unbroken, resumed = mixed_optimizer(backend), mixed_optimizer(backend)
     run_steps(unbroken, [0])
@@ -94,7 +95,7 @@ def test_masters_resume_bit_for_bit(backend):
     assert_equal_optimizers(resumed, unbroken)
 
 
-@each_backend
+@with_triton_in_full_runs
 @pytest.mark.parametrize("experts", [(), (3,)])
 def test_fused_rows_get_the_updates_of_separate_parameters(backend, experts):
     gradient, rows = random(*experts, 20, 4), [8, 8, 2, 2]

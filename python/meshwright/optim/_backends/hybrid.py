@@ -43,10 +43,10 @@ def _has_large_matrices(unit: Unit) -> bool:
     return is_muon and math.prod(settings.largest_matrix(shape)) > _SMALL_ELEMENTS
 
 
-def _normalized(batch: torch.Tensor) -> torch.Tensor:
+def _normalized(batch: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """On a CPU it costs nothing to look at the norms, and spare the usual ones a rescaling."""
     if batch.dtype == torch.float32:
         norms = newton_schulz.norms(batch)
         if all(_LEAST_NORM < norm < _MOST_NORM for norm in norms.flatten().tolist()):
-            return batch.div_(norms)  # Native directions are copies, never the momenta.
-    return newton_schulz.normalized(batch)
+            return batch.div_(norms).to(dtype)  # Native directions are copies, never the momenta.
+    return newton_schulz.normalized(batch, dtype)

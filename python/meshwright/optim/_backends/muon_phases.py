@@ -18,17 +18,24 @@ _IMPURE = (
 )
 
 
-def step_in_stages(
-    backend: Backend, unit: Sequence[MuonPart], exchange: "Exchange | None" = None
-) -> None:
+def step_in_stages(backend: Backend, unit: Sequence[MuonPart]) -> None:
     directions = [direction for part in unit for direction in backend.advance(part)]
     settings = [part.settings for part in unit for _ in part.params]
-    if exchange is None:
-        updates = _orthogonalize(backend, directions, settings)
-    else:
-        whole = exchange.assemble(directions)
-        owned = [settings[index] for index in exchange.owned]
-        updates = exchange.scatter(_orthogonalize(backend, whole, owned))
+    _apply(backend, unit, _orthogonalize(backend, directions, settings))
+
+
+def step_across_ranks(
+    backend: Backend, unit: Sequence[MuonPart], exchange: "Exchange", wire: torch.dtype
+) -> Iterator[None]:
+    """Pauses whenever a collective is under way."""
+    settings = [part.settings for part in unit for _ in part.params]
+    owned = [settings[index] for index in exchange.owned]
+    wholes = yield from exchange.assemble([d for part in unit for d in backend.advance(part)], wire)
+    wholes = _orthogonalize(backend, wholes, owned)
+    _apply(backend, unit, (yield from exchange.scatter(wholes, wire)))
+
+
+def _apply(backend: Backend, unit: Sequence[MuonPart], updates: Sequence[torch.Tensor]) -> None:
     remaining = iter(updates)
     for part in unit:
         backend.apply(part, list(islice(remaining, len(part.params))))

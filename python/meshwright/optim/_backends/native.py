@@ -1,6 +1,6 @@
 """The back end that runs on our CPU kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ from meshwright.optim._backends.interface import (
     Part,
     Unit,
 )
+from meshwright.optim._backends.muon_phases import step_across_ranks
+from meshwright.optim._sharding.matrix_exchange import Exchange
 from meshwright.optim._step.settings import MuonSettings
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16)
@@ -39,6 +41,9 @@ class NativeBackend:
         muon = [_muon_lists(part) for part in parts if isinstance(part.settings, MuonSettings)]
         adamw = [_adamw_lists(p) for p in parts if not isinstance(p.settings, MuonSettings)]
         self._kernels.update(muon, adamw, torch.get_num_threads())
+
+    def update_shards(self, unit: Sequence[MuonPart], exchange: Exchange) -> Iterator[None]:
+        return step_across_ranks(self, unit, exchange, torch.float32)
 
     def advance(self, part: MuonPart) -> list[torch.Tensor]:
         directions = _fp32_like(part.weights)

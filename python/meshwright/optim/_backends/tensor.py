@@ -1,14 +1,19 @@
-"""The back end that runs on any device, through batched PyTorch operations."""
+"""The back end that runs on any device, through batched PyTorch operations.
+
+No operation is called for each tensor. Lists go to the foreach operations, and where those have no
+form, or would fall back to a loop because types differ, tensors are joined into one.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from meshwright import _running
-from meshwright.optim._backends import newton_schulz
+from meshwright.optim._backends import muon_phases, newton_schulz
 from meshwright.optim._backends.interface import (
     EXP_AVG,
     EXP_AVG_SQ,
@@ -19,8 +24,11 @@ from meshwright.optim._backends.interface import (
     Unit,
     travel_dtype,
 )
-from meshwright.optim._backends.muon_phases import step_in_stages
+from meshwright.optim._backends.joined import at_least_fp32, cut, join, joinable, joined_copy
 from meshwright.optim._step.settings import MuonSettings
+
+if TYPE_CHECKING:
+    from meshwright.optim._sharding.matrix_exchange import Exchange
 
 
 class TensorBackend:
@@ -32,26 +40,25 @@ class TensorBackend:
             for gradient in part.gradients:
                 if gradient.numel() > 0:
                     alike[gradient.device, gradient.dtype].append(gradient)
-        return [
-            torch.stack(_extremes(gradients)).to(travel_dtype(device)).isfinite().all()
-            for (device, _), gradients in alike.items()
-        ]
+        return [torch.stack(_extremes(each)).abs().amax() < math.inf for each in alike.values()]
 
     def update(self, units: Sequence[Unit]) -> None:
         for unit in units:
             if isinstance(unit[0].settings, MuonSettings):
-                step_in_stages(self, unit)
+                _muon([part.select(indices) for part in unit for indices in joinable(part)])
             else:
                 for part in unit:
                     _adamw(part)
 
+    def update_shards(self, unit: Sequence[MuonPart], exchange: "Exchange") -> Iterator[None]:
+        wire = travel_dtype(unit[0].weights[0].device)
+        return muon_phases.step_across_ranks(self, unit, exchange, wire)
+
     def advance(self, part: MuonPart) -> list[torch.Tensor]:
-        options, momenta = part.settings.options, part.state(MOMENTUM)
-        gradients = [gradient.to(momenta[0].dtype) for gradient in part.gradients]
-        torch._foreach_lerp_(momenta, gradients, 1 - options.momentum)
-        if not options.nesterov:
-            return momenta
-        return list(torch._foreach_lerp(gradients, momenta, options.momentum))
+        directions: dict[int, torch.Tensor] = {}
+        for indices in joinable(part):
+            directions.update(zip(indices, _advance(part.select(indices))[1], strict=True))
+        return [directions[index] for index in range(len(directions))]
 
     def orthogonalize(
         self, directions: Sequence[torch.Tensor], options: Sequence[_running.MuonOptions]
@@ -59,15 +66,8 @@ class TensorBackend:
         return newton_schulz.orthogonalize(directions, options)
 
     def apply(self, part: MuonPart, updates: Sequence[torch.Tensor]) -> None:
-        options = part.settings.options
-        values = _decayed_weights(part, options.lr * options.weight_decay)
-        updates = [update.to(values[0].dtype) for update in updates]
-        if len(set(part.lr_ratios)) == 1:
-            torch._foreach_add_(values, updates, alpha=-options.lr * part.lr_ratios[0])
-        else:
-            for value, update, ratio in zip(values, updates, part.lr_ratios, strict=True):
-                value.add_(update, alpha=-options.lr * ratio)
-        _store(part.weights, values)
+        for indices in joinable(part):
+            _apply(part.select(indices), join([updates[index] for index in indices]))
 
 
 def _extremes(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -77,45 +77,158 @@ def _extremes(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     return list(torch._foreach_norm(tensors, math.inf))
 
 
-def _at_least_fp32(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if tensor.dtype == torch.float64 else tensor.float()
-
-
-def _decayed_weights(part: Part[Any], decay: float) -> list[torch.Tensor]:
-    """The masters, or else the weights in at least fp32, so that a step rounds only once."""
-    values = part.masters()
-    for master, weight in zip(values, part.weights, strict=False):
-        # A weight that its master no longer rounds to has been written by someone else.
-        torch.where(master.to(weight.dtype) == weight, master, weight, out=master)
-    values = values or [_at_least_fp32(weight) for weight in part.weights]
-    if decay != 0:
-        torch._foreach_mul_(values, [1 - decay * ratio for ratio in part.lr_ratios])
-    return values
-
-
-def _store(targets: list[torch.Tensor], values: list[torch.Tensor]) -> None:
-    if targets[0] is not values[0]:
-        torch._foreach_copy_(targets, values)
-
-
-def _adamw(part: AdamWPart) -> None:
-    options, steps = part.settings, [taken + 1 for taken in part.count_step()]
-    means = [_at_least_fp32(mean) for mean in part.state(EXP_AVG)]
-    squares = [_at_least_fp32(square) for square in part.state(EXP_AVG_SQ)]
-    gradients = [gradient.to(means[0].dtype) for gradient in part.gradients]
-    torch._foreach_lerp_(means, gradients, 1 - options.beta1)
-    torch._foreach_mul_(squares, options.beta2)
-    torch._foreach_addcmul_(squares, gradients, gradients, 1 - options.beta2)
-    _store(part.state(EXP_AVG), means)
-    _store(part.state(EXP_AVG_SQ), squares)
-
-    divisors = torch._foreach_sqrt(squares)
-    torch._foreach_div_(divisors, [math.sqrt(1 - options.beta2**step) for step in steps])
-    torch._foreach_add_(divisors, options.eps)
-    rates = [
-        -options.lr * ratio / (1 - options.beta1**step)
-        for ratio, step in zip(part.lr_ratios, steps, strict=True)
+def _muon(parts: Sequence[MuonPart]) -> None:
+    """Each part's parameters have one shape, so its directions are made as one stack."""
+    directions = [_advance(part)[0] for part in parts]
+    options = [part.settings.options for part in parts]
+    shapes = [each.stack(part.weights[0].shape) for part, each in zip(parts, options, strict=True)]
+    stacks = [
+        direction.view(len(part.weights) * count, rows, columns)
+        for part, direction, (count, rows, columns) in zip(parts, directions, shapes, strict=True)
     ]
-    values = _decayed_weights(part, options.lr * options.weight_decay)
-    torch._foreach_addcdiv_(values, means, divisors, rates)
-    _store(part.weights, values)
+    updates = newton_schulz.orthogonalize_stacks(stacks, options)
+    for part, direction, update in zip(parts, directions, updates, strict=True):
+        _apply(part, update.reshape(direction.shape))
+
+
+def _advance(part: MuonPart) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    """The directions, joined and one by one."""
+    options, momenta = part.settings.options, part.state(MOMENTUM)
+    joined, directions = joined_copy(part.gradients, momenta[0].dtype)
+    _blend(momenta, joined, directions, options.momentum, part.taken)
+    if options.nesterov:
+        torch._foreach_lerp_(directions, momenta, options.momentum)
+    else:
+        torch._foreach_copy_(directions, momenta)
+    return joined, directions
+
+
+def _blend(
+    means: list[torch.Tensor],
+    joined: torch.Tensor,
+    gradients: list[torch.Tensor],
+    keep: float,
+    taken: torch.Tensor | None,
+) -> None:
+    if taken is not None:  # A mean that moves towards itself stays as it is, to the bit.
+        joined.copy_(torch.where(taken, joined, join(means)))
+    torch._foreach_lerp_(means, gradients, 1 - keep)
+
+
+def _apply(part: MuonPart, update: torch.Tensor) -> None:
+    options = part.settings.options
+    rate = _rate(part, options.lr)
+    if _steps_in_place(part):
+        _decay(part.weights, rate, options.weight_decay)
+        updates = cut(update.to(part.weights[0].dtype), part.weights)
+        torch._foreach_add_(part.weights, updates, alpha=-float(rate))
+        return
+    with _precise_weights(part) as (joined, _):
+        _decay([joined], rate, options.weight_decay)
+        if isinstance(rate, torch.Tensor):
+            joined.addcmul_(update, rate, value=-1)
+        else:
+            joined.add_(update, alpha=-rate)
+
+
+def _rate(part: Part[Any], lr: float) -> float | torch.Tensor:
+    rate = lr * part.lr_ratios[0]
+    return rate if part.lr is None else rate * part.lr
+
+
+def _decay(values: list[torch.Tensor], rate: float | torch.Tensor, weight_decay: float) -> None:
+    if weight_decay != 0:
+        torch._foreach_mul_(values, 1 - rate * weight_decay)
+
+
+def _steps_in_place(part: Part[Any]) -> bool:
+    return part.weights[0].element_size() >= 4 and part.taken is None
+
+
+@contextmanager
+def _precise_weights(part: Part[Any]) -> Iterator[tuple[torch.Tensor, list[torch.Tensor]]]:
+    """The masters, or else the weights in at least fp32, so that a step rounds once.
+
+    It is given joined and one by one, and stored afterwards if the step is taken.
+    """
+    weights, masters = part.weights, part.masters()
+    if masters:
+        rounded, joined = join(weights), join(masters)
+        # A weight that its master no longer rounds to has been written by someone else.
+        torch.where(joined.to(rounded.dtype) == rounded, joined, rounded, out=joined)
+        values = cut(joined, weights)
+    else:
+        joined, values = joined_copy(weights, at_least_fp32(weights[0].dtype))
+    before = None if part.taken is None else joined.clone()
+    yield joined, values
+    if part.taken is not None and before is not None:
+        joined.copy_(torch.where(part.taken, joined, before))
+    if len(masters) > 1:  # A single one was not copied.
+        torch._foreach_copy_(masters, values)
+    torch._foreach_copy_(weights, values)
+
+
+@contextmanager
+def _in_fp32(tensors: list[torch.Tensor]) -> Iterator[list[torch.Tensor]]:
+    if tensors[0].element_size() >= 4:
+        yield tensors
+    else:
+        _, values = joined_copy(tensors, torch.float32)
+        yield values
+        torch._foreach_copy_(tensors, values)
+
+
+def _adamw(whole: AdamWPart) -> None:
+    options = whole.settings
+    # m / (sqrt(v) / root + eps) / first is m / (sqrt(v) + eps root) times root / first.
+    if whole.taken is None:
+        pairs = whole.corrections()
+        offsets: Sequence[Any] = [options.eps * root for _, root in pairs]
+        gains: Sequence[Any] = [root / first for first, root in pairs]
+    else:
+        firsts, roots = whole.corrections_on_device()
+        offsets, gains = (options.eps * roots).unbind(), (roots / firsts).unbind()
+    for indices in joinable(whole):
+        part = whole.select(indices)
+        with _in_fp32(part.state(EXP_AVG)) as means, _in_fp32(part.state(EXP_AVG_SQ)) as squares:
+            _advance_moments(part, means, squares)
+            divisors = list(torch._foreach_sqrt(squares))
+        torch._foreach_add_(divisors, [offsets[index] for index in indices])
+        own_gains = [gains[index] for index in indices]
+        if _steps_in_place(part):
+            _descend(part, part.weights, means, divisors, own_gains)
+        else:
+            with _precise_weights(part) as (_, values):
+                _descend(part, values, means, divisors, own_gains)
+
+
+def _advance_moments(
+    part: AdamWPart, means: list[torch.Tensor], squares: list[torch.Tensor]
+) -> None:
+    options, gradients, taken = part.settings, part.gradients, part.taken
+    joined = gradients[0]  # Unused without `taken`.
+    if taken is not None or any(gradient.dtype != means[0].dtype for gradient in gradients):
+        joined, gradients = joined_copy(gradients, means[0].dtype)
+    if taken is None:
+        torch._foreach_mul_(squares, options.beta2)
+    else:
+        joined.masked_fill_(~taken, 0)
+        torch._foreach_mul_(squares, torch.where(taken, joined.new_full((), options.beta2), 1))
+    torch._foreach_addcmul_(squares, gradients, gradients, 1 - options.beta2)
+    _blend(means, joined, gradients, options.beta1, taken)
+
+
+def _descend(
+    part: AdamWPart,
+    values: list[torch.Tensor],
+    means: list[torch.Tensor],
+    divisors: list[torch.Tensor],
+    gains: list[Any],
+) -> None:
+    rate = _rate(part, part.settings.lr)
+    _decay(values, rate, part.settings.weight_decay)
+    if part.taken is None:
+        torch._foreach_addcdiv_(values, means, divisors, [-rate * gain for gain in gains])
+    else:  # addcdiv takes its factors from the host only.
+        torch._foreach_div_(divisors, torch._foreach_mul(gains, -rate))
+        torch._foreach_addcdiv_(values, means, divisors)

@@ -1,22 +1,32 @@
 """Ranks that hold the same parameters, as under DDP: one updates each, and tells the others."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
 
 from meshwright import _running
+from meshwright.optim._sharding.carriers import carrier
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 
 # Large enough that a message's latency is lost in its transfer.
-_BUCKET_BYTES = 32 << 20
+BUCKET_BYTES = 32 << 20
+# From this size, copying a weight into a bucket and out again outlasts a message's latency.
+_SENT_ALONE_BYTES = 4 << 20
 # The buckets under way at once, which bounds the memory that they take.
 _IN_FLIGHT = 4
 
 Cost = tuple[Hashable, float]
 """What is counted, such as FLOPs or elements, and how much of it. Each is balanced apart."""
+
+
+class _Broadcast(NamedTuple):
+    work: dist.Work
+    buffer: torch.Tensor | None  # None for a weight that is sent in place.
+    weights: list[torch.Tensor]
+    pieces: list[torch.Tensor]  # To be copied into `weights`. Empty on the owner.
 
 
 class Replicas:
@@ -26,7 +36,14 @@ class Replicas:
         self._group = group
         self._owners: dict[torch.Tensor, int | None] = {}
         self._loads: dict[Hashable, list[float]] = {}
-        self._buffers: dict[tuple[int, torch.device], torch.Tensor] = {}
+        self.release()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: vars(self)[name] for name in ("_group", "_owners", "_loads")}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.release()
 
     def adopt(self, costs: Mapping[torch.Tensor, Cost]) -> None:
         """Finds owners for the parameters that have none. An owner never changes."""
@@ -44,25 +61,42 @@ class Replicas:
     def knows(self, param: torch.Tensor) -> bool:
         return param in self._owners
 
-    def has_owner(self, param: torch.Tensor) -> bool:
-        return self._owners[param] is not None
+    def owner(self, param: torch.Tensor) -> int | None:
+        """None if every rank updates its own part."""
+        return self._owners[param]
 
-    def updates_here(self, param: torch.Tensor) -> bool:
-        return self._owners[param] in (None, self._group.rank())
+    def is_here(self, owner: int | None) -> bool:
+        return owner in (None, self._group.rank())
 
-    def share(self, params: Sequence[torch.Tensor]) -> None:
-        """Copies each of `params` from its owner to the other ranks."""
+    def send(self, owner: int, params: Sequence[torch.Tensor]) -> None:
+        """Starts to copy `params` from their owner to the other ranks."""
         if self._group.size() == 1:
             return
-        buckets = self._buckets(params)
-        for first in range(0, len(buckets), _IN_FLIGHT):
-            window = buckets[first : first + _IN_FLIGHT]
-            finishers = [self._start(slot, *bucket) for slot, bucket in enumerate(window)]
-            for finish in finishers:
-                finish()
+        alike = defaultdict(list)
+        for weight in filter(torch.Tensor.numel, map(local_part, params)):
+            is_carried = carrier(self._group, weight.device) == weight.device
+            if weight.nbytes >= _SENT_ALONE_BYTES and weight.is_contiguous() and is_carried:
+                self._under_way.append(_Broadcast(self._broadcast(weight, owner), None, [], []))
+            else:
+                alike[weight.dtype, weight.device].append(weight)
+        for weights in alike.values():
+            members = [(0, 0, 0, weight.nbytes, BUCKET_BYTES, 1) for weight in weights]
+            for bucket in _running.plan_units(members):
+                self._send_bucket(owner, [weights[index] for index in bucket])
+
+    def finish(self) -> None:
+        """Waits for all that was sent."""
+        while self._under_way:
+            self._finish_oldest()
+
+    def forget_unfinished(self) -> None:
+        """What a failed step left under way must not reach weights that were restored since."""
+        self._under_way: deque[_Broadcast] = deque()
+        self._buckets_under_way = 0
 
     def release(self) -> None:
-        self._buffers.clear()
+        self.forget_unfinished()
+        self._spare_buffers: list[torch.Tensor] = []
 
     def _is_replicated(self, param: torch.Tensor) -> bool:
         """False for a DTensor whose mesh reaches into the group: its ranks hold other shards."""
@@ -71,44 +105,38 @@ class Replicas:
         mesh_ranks = set(param.device_mesh.mesh.flatten().tolist())
         return len(mesh_ranks.intersection(dist.get_process_group_ranks(self._group))) == 1
 
-    def _buckets(self, params: Sequence[torch.Tensor]) -> list[tuple[int, list[torch.Tensor]]]:
-        """Each owner's first bucket, then each one's second, so that all send at once."""
-        alike = defaultdict(list)
-        for param in params:
-            if (owner := self._owners[param]) is not None and (weight := local_part(param)).numel():
-                alike[owner, weight.dtype, weight.device].append(weight)
-        series = []
-        for (owner, _, _), weights in alike.items():
-            members = [(0, 0, 0, weight.nbytes, _BUCKET_BYTES, 1) for weight in weights]
-            series.append([(owner, [weights[i] for i in u]) for u in _running.plan_units(members)])
-        return [bucket for turn in itertools.zip_longest(*series) for bucket in turn if bucket]
+    def _broadcast(self, tensor: torch.Tensor, owner: int) -> dist.Work:
+        work = dist.broadcast(tensor, group=self._group, group_src=owner, async_op=True)
+        assert work is not None
+        return work
 
-    def _start(self, slot: int, owner: int, weights: list[torch.Tensor]) -> Callable[[], None]:
-        in_place = len(weights) == 1 and weights[0].is_contiguous()
-        flat, pieces = (weights[0], []) if in_place else self._staging(slot, weights)
-        sends = owner == self._group.rank()
-        if pieces and sends:
-            torch._foreach_copy_(pieces, weights)
-        work = dist.broadcast(flat, group=self._group, group_src=owner, async_op=True)
-
-        def finish() -> None:
-            assert work is not None
-            work.wait()
-            if pieces and not sends:
-                torch._foreach_copy_(weights, pieces)
-
-        return finish
-
-    def _staging(
-        self, slot: int, weights: list[torch.Tensor]
-    ) -> tuple[torch.Tensor, list[torch.Tensor]]:
-        """A flat buffer and its pieces. On a CPU, fresh pages would cost more than the copy."""
-        size, key = sum(weight.nbytes for weight in weights), (slot, weights[0].device)
-        buffer = self._buffers.get(key)
-        if buffer is None or len(buffer) < size:
-            buffer = weights[0].new_empty(size, dtype=torch.uint8)
-            if buffer.device.type == "cpu":
-                self._buffers[key] = buffer
+    def _send_bucket(self, owner: int, weights: list[torch.Tensor]) -> None:
+        while self._buckets_under_way == _IN_FLIGHT:
+            self._finish_oldest()
+        size = sum(weight.nbytes for weight in weights)
+        buffer = self._buffer(size, carrier(self._group, weights[0].device))
         flat = buffer[:size].view(weights[0].dtype)
-        pieces = flat.split_with_sizes([weight.numel() for weight in weights])
-        return flat, [piece.view(w.shape) for piece, w in zip(pieces, weights, strict=True)]
+        cuts = flat.split_with_sizes([weight.numel() for weight in weights])
+        pieces = [cut.view(weight.shape) for cut, weight in zip(cuts, weights, strict=True)]
+        if self.is_here(owner):
+            torch._foreach_copy_(pieces, weights)
+            pieces = []
+        self._under_way.append(_Broadcast(self._broadcast(flat, owner), buffer, weights, pieces))
+        self._buckets_under_way += 1
+
+    def _finish_oldest(self) -> None:
+        work, buffer, weights, pieces = self._under_way.popleft()
+        self._buckets_under_way -= buffer is not None
+        work.wait()
+        if pieces:
+            torch._foreach_copy_(weights, pieces)
+        # On a CPU, fresh pages would cost more than the copy.
+        if buffer is not None and buffer.device.type == "cpu":
+            self._spare_buffers.append(buffer)
+
+    def _buffer(self, size: int, device: torch.device) -> torch.Tensor:
+        if device.type == "cpu" and self._spare_buffers:
+            spare = self._spare_buffers.pop()
+            if len(spare) >= size:
+                return spare
+        return torch.empty(size, dtype=torch.uint8, device=device)

@@ -1,6 +1,7 @@
 """Which elements of a DTensor lie on each rank of its mesh."""
 
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
@@ -42,6 +43,12 @@ def shard_at(tensor: "DTensor", coordinate: Coordinate) -> Shard:
             cuts[dim].append(_Cut(ranks, rank, getattr(how, "split_factor", 1)))
     kept = [_kept(size, tuple(along)) for size, along in zip(tensor.shape, cuts, strict=True)]
     return Shard(tuple(index for index, _ in kept), tuple(count for _, count in kept))
+
+
+def held_indices(tensor: "DTensor") -> list[Sequence[int]]:
+    """For each dimension, the indices that lie on this rank, which rise."""
+    selection = shard_at(tensor, own_coordinate(tensor.device_mesh)).selection
+    return [range(i.start, i.stop) if isinstance(i, slice) else i.tolist() for i in selection]
 
 
 def require_known_layout(tensor: "DTensor") -> None:

@@ -2,30 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
-from itertools import islice
-from typing import Any, NamedTuple, overload
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, islice
+from typing import Any, overload
 
 import torch
 from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
-from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MOMENTUM, Backend, Part
-from meshwright.optim._backends.muon_phases import step_in_stages
+from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MOMENTUM
 from meshwright.optim._base import StatefulOptimizer
 from meshwright.optim._sharding.replica_owners import Cost, Replicas
-from meshwright.optim._state.spec import Keeps, StateSpec
-from meshwright.optim._step import finite_vote
+from meshwright.optim._state.spec import Chunk, Keeps, StateSpec
+from meshwright.optim._step import capture, execution, finite_vote, traced
 from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios
-from meshwright.optim._step.unit_plan import PlannedUnit, Schedule, flops
-
-
-class _Work(NamedTuple):
-    unit: PlannedUnit
-    parts: list[Part[Any]]
-
-    def params(self) -> list[torch.Tensor]:
-        return [param for part in self.parts for param in part.params]
+from meshwright.optim._step.unit_plan import Schedule, Work, flops
 
 
 def _batching_allowed() -> bool:
@@ -35,6 +26,9 @@ def _batching_allowed() -> bool:
 class BatchedOptimizer(StatefulOptimizer):
     """Scans every gradient, and then updates the parameters a unit at a time."""
 
+    # What capturable steps have added to skipped_steps.
+    _skipped_on_device: torch.Tensor | None = None
+
     def __init__(
         self,
         params: ParamsT,
@@ -42,14 +36,21 @@ class BatchedOptimizer(StatefulOptimizer):
         *,
         batch: bool,
         backend: str,
+        capturable: bool,
         master_weights: bool,
         process_group: ProcessGroup | None,
         swap: str | os.PathLike[str] | None,
         swap_times: int,
     ) -> None:
+        if capturable and swap is not None:
+            raise ValueError(
+                "a swapped step waits for its copies, so it cannot be captured; "
+                "leave out either swap or capturable=True"
+            )
         self._batch = batch and _batching_allowed()
         self._master_weights = master_weights
-        self._schedule = Schedule(backend)
+        self._schedule = Schedule(backend, capturable)
+        self._trace_key = traced.register(self)
         self._replicas = None if process_group is None else Replicas(process_group)
         self._settings(defaults)
         super().__init__(
@@ -60,9 +61,30 @@ class BatchedOptimizer(StatefulOptimizer):
         """Raises ValueError for options that a step could not follow."""
         raise NotImplementedError
 
+    def _step_settings(self, group: Group) -> Settings:
+        """Leaves a tensor lr unread, where the step takes it as it lies."""
+        is_unread = self._schedule.backends.capturable and isinstance(group["lr"], torch.Tensor)
+        return self._settings({**group, "lr": 1.0} if is_unread else group)
+
+    @property
+    def skipped_steps(self) -> int:
+        """After capturable steps, asking for this waits for the device."""
+        counted = 0 if self._skipped_on_device is None else int(self._skipped_on_device)
+        return int(vars(self)["skipped_steps"]) + counted
+
+    @skipped_steps.setter
+    def skipped_steps(self, count: int) -> None:
+        vars(self)["skipped_steps"] = count
+        if self._skipped_on_device is not None:
+            self._skipped_on_device.zero_()
+
     def __getstate__(self) -> dict[str, Any]:
         own = ("_batch", "_master_weights", "_schedule", "_replicas")
         return {**super().__getstate__(), **{name: getattr(self, name) for name in own}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._trace_key = traced.register(self)
 
     def add_param_group(self, param_group: Group) -> None:
         params = param_group["params"]
@@ -85,26 +107,27 @@ class BatchedOptimizer(StatefulOptimizer):
 
     def _describe_state(self, param: torch.Tensor, group: Group) -> StateSpec:
         master = self._master_weights and param.dtype in (torch.bfloat16, torch.float16)
-        keeps = Keeps.LOCAL
-        if not self._updates_here(param):
-            keeps = Keeps.NOTHING
-        elif self._replicas is not None and self._replicas.has_owner(param):
-            keeps = Keeps.OWNED
+        keeps, owner = Keeps.LOCAL, self._owner_of(param)
+        if owner is not None:
+            keeps = Keeps.OWNED if self._is_here(owner) else Keeps.NOTHING
         dtype = torch.float32 if master else param.dtype
-        if isinstance(self._settings(group), MuonSettings):
+        if isinstance(self._step_settings(group), MuonSettings):
             return StateSpec({MOMENTUM: dtype}, master, keeps=keeps)
         if dtype == torch.float16:  # The square of a usual gradient is below its range.
             dtype = torch.float32
         return StateSpec({EXP_AVG: dtype, EXP_AVG_SQ: dtype}, master, True, keeps)
 
-    def _updates_here(self, param: torch.Tensor) -> bool:
+    def _owner_of(self, param: torch.Tensor) -> int | None:
         if self._replicas is None:
-            return True
+            return None
         if not self._replicas.knows(param):
-            settings = [self._settings(group) for group in self.param_groups]
+            settings = [self._step_settings(group) for group in self.param_groups]
             pairs = zip(self.param_groups, settings, strict=True)
             self._replicas.adopt({p: _cost(p, each) for g, each in pairs for p in g["params"]})
-        return self._replicas.updates_here(param)
+        return self._replicas.owner(param)
+
+    def _is_here(self, owner: int | None) -> bool:
+        return self._replicas is None or self._replicas.is_here(owner)
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -116,14 +139,15 @@ class BatchedOptimizer(StatefulOptimizer):
         """Updates the parameters that have gradients, and returns what `closure` does.
 
         If any gradient on any rank holds an infinity or a NaN, nothing changes: the step warns,
-        and is counted in `skipped_steps`.
+        and is counted in `skipped_steps`. A capturable step counts it, but cannot warn.
         """
         loss = None
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
         with torch.no_grad():
-            taken = self._guarded_step()
+            is_traced = torch.compiler.is_compiling() and traced.step(self)
+            taken = is_traced or self._guarded_step()
         if not taken:
             warnings.warn(
                 f"a gradient is not finite, so the step was skipped ({self.skipped_steps} so far)",
@@ -132,51 +156,70 @@ class BatchedOptimizer(StatefulOptimizer):
             )
         return loss
 
+    def _planned_work(self) -> tuple[list[Work], bool]:
+        """The units that have gradients, and whether they may share batches."""
+        groups = self.param_groups
+        settings = [self._step_settings(group) for group in groups]
+        batch = self._batch and _batching_allowed()
+        units = self._schedule.units(groups, settings, batch, self._owner_of, self._process_group)
+        return [Work(u, parts) for u in units if (parts := u.parts(groups, settings))], batch
+
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _guarded_step(self) -> bool:
         with self._stepping():
             taken = self._step()
-            self.skipped_steps += not taken
+            if not taken:  # Only then: the count may lie on the device, and asking for it waits.
+                self.skipped_steps += 1
         return taken
 
     def _step(self) -> bool:
-        groups = self.param_groups
-        params = [param for group in groups for param in group["params"]]
-        settings = [self._settings(group) for group in groups]
-        batch = self._batch and _batching_allowed()
-        units = self._schedule.units(groups, settings, batch, self._updates_here)
-        work = [_Work(unit, parts) for unit in units if (parts := unit.parts(groups, settings))]
-        if params and not self._all_finite(work, params):
+        params = [param for group in self.param_groups for param in group["params"]]
+        work, batch = self._planned_work()
+        flags, voters = execution.scan(work), self._schedule.voters
+        if params and self._schedule.backends.capturable:
+            taken = finite_vote.all_finite_on_device(flags, params, voters)
+            capture.hand_over_scalars(work, [group["lr"] for group in self.param_groups], taken)
+            self._skip_counter(taken.device).add_(~taken)
+        elif params and not finite_vote.all_finite(flags, params, voters):
             return False
-        stepped = [param for param in params if param.grad is not None]
-        # Autograd sees neither a write from C++ nor one to a DTensor's local tensor.
-        torch.autograd.graph.increment_version(stepped)
-        self._update([each for each in work if each.unit.kind.here], batch)
-        if self._replicas is not None:
-            self._replicas.share(stepped)
+        # Autograd sees neither a write from a kernel nor one to a DTensor's local tensor.
+        torch.autograd.graph.increment_version([p for p in params if p.grad is not None])
+        self._update(work, batch)
         return True
 
-    def _update(self, work: Sequence[_Work], batch: bool) -> None:
-        for chunk in self._stream([each.params() for each in work]):
-            resident = [work[index] for index in chunk.units]
-            for each, states in zip(resident, map(iter, chunk.states), strict=True):
+    def _skip_counter(self, device: torch.device) -> torch.Tensor:
+        if self._skipped_on_device is None:
+            with torch.inference_mode(False):
+                self._skipped_on_device = torch.zeros((), dtype=torch.int64, device=device)
+        return self._skipped_on_device
+
+    def _update(self, work: Sequence[Work], batch: bool) -> None:
+        rounds = execution.Rounds(work, self._replicas)
+        own = [(number, each) for number, each in rounds if self._is_here(each.unit.kind.owner)]
+        overlaps = self._swap_options[0] is None and any(u.kind.mesh is not None for u, _ in work)
+        for chunk in self._chunks([each for _, each in own], as_one=overlaps):
+            resident = [own[index] for index in chunk.units]
+            for (_, each), states in zip(resident, map(iter, chunk.states), strict=True):
                 for part in each.parts:
                     part.states = list(islice(states, len(part.params)))
-            _run(resident, batch)
-            for each in resident:
+                    capture.move_counts(part)
+            for number, run in groupby(resident, key=lambda pair: pair[0]):
+                rounds.send_before(number)
+                execution.run([each for _, each in run], batch, overlaps)
+            for _, each in resident:
                 for part in each.parts:
                     part.states = []
+        rounds.finish()
 
-    def _all_finite(self, work: Sequence[_Work], params: Sequence[torch.Tensor]) -> bool:
-        by_backend: dict[Backend, list[Part[Any]]] = {}
-        for unit, parts in work:
-            by_backend.setdefault(unit.kind.backend, []).extend(parts)
-        flags = [flag for backend, parts in by_backend.items() for flag in backend.finite(parts)]
-        meshes = self._schedule.meshes
-        groups = [group for mesh in meshes for group in mesh.get_all_groups()]
-        if self._process_group is not None:
-            groups.append(self._process_group)
-        return finite_vote.all_finite(flags, params, list(dict.fromkeys(groups)))
+    def _chunks(self, work: Sequence[Work], as_one: bool) -> Iterator[Chunk]:
+        """Ranks cut their state differently, so a pipeline of exchanges must not drain at a cut.
+
+        Unswapped state is cut only beside a background save, and stays resident afterwards.
+        """
+        chunks = self._stream([each.params() for each in work])
+        if not as_one:
+            return chunks
+        return iter([Chunk(range(len(work)), [s for chunk in chunks for s in chunk.states])])
 
     def close(self) -> None:
         """Lets go of the state, its swap files and all scratch memory."""
@@ -184,19 +227,6 @@ class BatchedOptimizer(StatefulOptimizer):
         self._schedule = self._schedule.fresh()
         if self._replicas is not None:
             self._replicas.release()
-
-
-def _run(work: Sequence[_Work], batch: bool) -> None:
-    together: dict[Backend, list[list[Part[Any]]]] = {}
-    for unit, parts in work:
-        if unit.kind.in_stages:
-            step_in_stages(unit.kind.backend, parts, unit.exchange(parts))
-        elif batch:
-            together.setdefault(unit.kind.backend, []).append(parts)
-        else:
-            unit.kind.backend.update([parts])
-    for backend, units in together.items():
-        backend.update(units)
 
 
 def _cost(param: torch.Tensor, settings: Settings) -> Cost:

@@ -6,13 +6,11 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import torch
+from torch.distributed import ProcessGroup
 
 from meshwright import _running
-from meshwright.optim._backends import native
-from meshwright.optim._backends.hybrid import HybridBackend
 from meshwright.optim._backends.interface import Backend, MuonPart, Part
 from meshwright.optim._backends.newton_schulz import batch_elements
-from meshwright.optim._backends.tensor import TensorBackend
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 from meshwright.optim._sharding.matrix_exchange import Exchange
 from meshwright.optim._sharding.shard_indices import (
@@ -20,19 +18,18 @@ from meshwright.optim._sharding.shard_indices import (
     local_gradient,
     require_known_layout,
 )
+from meshwright.optim._step.backend_choice import BackendChoice
 from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios
 
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh
     from torch.distributed.tensor import DTensor
 
-BACKENDS = ("auto", "native", "tensor")
-
 
 class Kind(NamedTuple):
     """What the parameters of a unit have in common."""
 
-    here: bool  # False if another replica updates them, and this rank only scans their gradients.
+    owner: int | None  # The replica that updates them, if any. The others only scan the gradients.
     backend: Backend
     device: torch.device
     dtype: torch.dtype
@@ -40,10 +37,6 @@ class Kind(NamedTuple):
     has_callback: bool
     is_dtensor: bool
     mesh: "DeviceMesh | None"  # Set if the matrices must be assembled.
-
-    @property
-    def in_stages(self) -> bool:
-        return self.has_callback or self.mesh is not None
 
 
 @dataclass
@@ -71,18 +64,26 @@ class PlannedUnit:
                 weights = [local_part(param) for param in params]
                 gradients = [local_gradient(cast("DTensor", param)) for param in params]
             ratios = lr_ratios(groups[index], params)
-            parts.append(Part(settings[index], params, weights, gradients, ratios))
+            parts.append(Part(settings[index], params, weights, gradients, ratios, group=index))
         return parts
 
-    def exchange(self, parts: Sequence[MuonPart]) -> Exchange | None:
-        if self.kind.mesh is None:
-            return None
+    def exchange(self, parts: Sequence[MuonPart]) -> Exchange:
         params = [cast("DTensor", param) for part in parts for param in part.params]
         present = [id(param) for param in params]
         if self._exchange is None or self._exchange[0] != present:
             costs = [flops(param, part.settings) for part in parts for param in part.params]
             self._exchange = present, Exchange(params, costs)
         return self._exchange[1]
+
+
+class Work(NamedTuple):
+    """A unit in one step."""
+
+    unit: PlannedUnit
+    parts: list[Part[Any]]
+
+    def params(self) -> list[torch.Tensor]:
+        return [param for part in self.parts for param in part.params]
 
 
 def flops(param: torch.Tensor, settings: MuonSettings) -> float:
@@ -93,42 +94,58 @@ def flops(param: torch.Tensor, settings: MuonSettings) -> float:
 class Schedule:
     """Plans the units once, and again only when the parameters or their options change."""
 
-    def __init__(self, backend: str) -> None:
-        if backend not in BACKENDS:
-            raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, but is {backend!r}")
-        self._name = backend
-        hybrid = backend == "auto" and not _running.kernels_suit_host()
-        self._native = HybridBackend() if hybrid else native.NativeBackend()
-        self._tensor = TensorBackend()
+    def __init__(self, backend: str, capturable: bool = False) -> None:
+        self.backends = BackendChoice(backend, capturable)
         self._signature: object = None
         self._units: list[PlannedUnit] = []
-        self.meshes: list[DeviceMesh] = []
+        self.voters: list[ProcessGroup] = []  # These reach every rank that shares the step.
 
-    def __reduce__(self) -> tuple[type["Schedule"], tuple[str]]:
-        return Schedule, (self._name,)
+    def __reduce__(self) -> tuple[type["Schedule"], tuple[str, bool]]:
+        return Schedule, (self.backends.name, self.backends.capturable)
 
     def fresh(self) -> "Schedule":
         """The same, without the scratch memory."""
-        return Schedule(self._name)
+        return Schedule(self.backends.name, self.backends.capturable)
 
     def units(
         self,
         groups: Sequence[Group],
         settings: Sequence[Settings],
         batch: bool,
-        updates_here: Callable[[torch.Tensor], bool],
+        owner_of: Callable[[torch.Tensor], int | None],
+        replicas: ProcessGroup | None,
     ) -> list[PlannedUnit]:
+        """Every rank plans the same units, whichever of them it owns."""
         signature = batch, [_signature(*pair) for pair in zip(groups, settings, strict=True)]
         if signature != self._signature:
             listed = [(i, param) for i, group in enumerate(groups) for param in group["params"]]
-            self.meshes = list(dict.fromkeys(p.device_mesh for _, p in listed if is_dtensor(p)))
-            kinds = [self._kind(param, settings[i], updates_here(param)) for i, param in listed]
-            self._units = _plan(listed, kinds, settings, batch)
+            params = [param for _, param in listed]
+            self.voters = _voters(params, replicas)
+            self.backends.check_kernels(params, self.voters)
+            kinds = [self._kind(param, settings[i], owner_of(param)) for i, param in listed]
+            members = [
+                self._member(param, settings[index], kind, batch)
+                for (index, param), kind in zip(listed, kinds, strict=True)
+            ]
+            self._units = _plan(listed, kinds, members)
             self._signature = signature
         return self._units
 
-    def _kind(self, param: torch.Tensor, settings: Settings, here: bool) -> Kind:
-        basics = here, self._backend(param), param.device, param.dtype
+    def _member(
+        self, param: torch.Tensor, settings: Settings, kind: Kind, batch: bool
+    ) -> tuple[int, int, int, int, int]:
+        rows = columns = 0
+        if isinstance(settings, MuonSettings):
+            rows, columns = settings.largest_matrix(param.shape)
+        most = batch_elements(kind.device)
+        if self.backends.is_triton(kind.backend):  # It turns tall matrices, to join wide ones.
+            rows, columns = sorted((rows, columns))
+            most = _running.TRITON_BATCH_ELEMENTS
+        sharers = 1 if kind.mesh is None else kind.mesh.size()
+        return rows, columns, param.numel(), most if batch else -1, sharers
+
+    def _kind(self, param: torch.Tensor, settings: Settings, owner: int | None) -> Kind:
+        basics = owner, self.backends.for_parameter(param, settings), param.device, param.dtype
         if not isinstance(settings, MuonSettings):
             return Kind(*basics, None, False, is_dtensor(param), None)
         has_callback, mesh = settings.callback is not None, None
@@ -140,35 +157,22 @@ class Schedule:
         iteration = tuple(map(tuple, settings.options.iteration))
         return Kind(*basics, iteration, has_callback, is_dtensor(param), mesh)
 
-    def _backend(self, param: torch.Tensor) -> Backend:
-        fits = param.device.type == "cpu" and param.dtype in native.DTYPES
-        if self._name == "native" and not fits and not param.is_complex():
-            raise ValueError(
-                'backend="native" takes float32, bfloat16 and float16 parameters on the CPU, but '
-                f'one is {param.dtype} on {param.device}; use backend="auto"'
-            )
-        return self._native if fits and self._name != "tensor" else self._tensor
+
+def _voters(params: Sequence[torch.Tensor], replicas: ProcessGroup | None) -> list[ProcessGroup]:
+    meshes = dict.fromkeys(param.device_mesh for param in params if is_dtensor(param))
+    groups = [*(group for mesh in meshes for group in mesh.get_all_groups()), replicas]
+    return [group for group in dict.fromkeys(groups) if group is not None]
 
 
 def _plan(
     listed: list[tuple[int, torch.Tensor]],
     kinds: list[Kind],
-    settings: Sequence[Settings],
-    batch: bool,
+    members: list[tuple[int, int, int, int, int]],
 ) -> list[PlannedUnit]:
     numbers = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
-    members = [
-        (
-            numbers[kind],
-            *_largest_matrix(param, settings[index]),
-            param.numel(),
-            batch_elements(kind.device) if batch else -1,
-            1 if kind.mesh is None else kind.mesh.size(),
-        )
-        for (index, param), kind in zip(listed, kinds, strict=True)
-    ]
+    numbered = [(numbers[kind], *member) for kind, member in zip(kinds, members, strict=True)]
     units = []
-    for unit in _running.plan_units(members):
+    for unit in _running.plan_units(numbered):
         by_group = groupby((listed[member] for member in unit), key=lambda pair: pair[0])
         runs = [(index, [param for _, param in run]) for index, run in by_group]
         units.append(PlannedUnit(kinds[unit[0]], runs))
@@ -182,7 +186,3 @@ def _signature(group: Group, settings: Settings) -> object:
         return held
     options = settings.options
     return held, options.iteration, options.split, options.flatten, settings.callback is None
-
-
-def _largest_matrix(param: torch.Tensor, settings: Settings) -> tuple[int, int]:
-    return settings.largest_matrix(param.shape) if isinstance(settings, MuonSettings) else (0, 0)
