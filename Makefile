@@ -5,6 +5,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 3
 TRAIN_ARGS ?=
+BUNDLE_ARGS ?=
 
 BIN := $(CURDIR)/.venv/bin
 # A package that is reused from outside the environment has no script in BIN.
@@ -28,7 +29,7 @@ BUILD := cmake --build
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: demo command library modules test train megatron lint format sanitized sanitize fuzz benchmarks \
-  test-install help clean build-packages test-packages clang-packages
+  bundle test-install help clean build-packages test-packages clang-packages
 
 demo: command ## Plan DeepSeek-V3 on 2,048 H800s. Needs no Python.
 	build/meshwright plan deepseek-v3 --device h800 --nodes 256 \
@@ -95,6 +96,10 @@ fuzz: sanitized ## Fuzz each parser from a fixed seed, for FUZZ_SECONDS each.
 benchmarks: test-packages modules ## Build the C++ benchmarks into build/benchmarks.
 	$(CONFIGURE) -B build -DMESHWRIGHT_BENCHMARKS=ON
 	$(BUILD) build
+
+bundle: build-packages ## Pack all that a GPU machine without a network needs, into build/.
+	@scripts/install-packages git python3-pip
+	$(PYTHON) scripts/make-bundle $(BUNDLE_ARGS)
 
 test-install: modules ## Try the wheel and the CMake package outside the checkout.
 	$(RUN) pytest -q --run-all tests/install -k "wheel or cmake"

@@ -36,6 +36,7 @@ function(meshwright_header_dependency name header debian_package url sha256)
     endforeach()
   endif()
   target_include_directories(meshwright_dependencies SYSTEM INTERFACE "${folder}")
+  set(MESHWRIGHT_${name}_HEADER "${folder};${header}" CACHE INTERNAL "For scripts/make-bundle")
 endfunction()
 
 add_library(meshwright_dependencies INTERFACE)
