@@ -96,20 +96,18 @@ def held_up(optimizer, path, pause):
     return in_call, in_call + sum(beside) - usual * len(beside)
 
 
-def race_background(optimizers, path, arguments):
+def race_background(name, optimizer, path, arguments):
     print(f"Training held up by a save, with {arguments.pause} s between steps (median, range):")
-    for name, optimizer in optimizers.items():
-        rounds = []
-        for _ in range(arguments.repeats):
-            start = time.perf_counter()
-            optimizer.save_state_dict_to_file(path)
-            rounds.append((time.perf_counter() - start, *held_up(optimizer, path, arguments.pause)))
-        blocking = statistics.median(times[0] for times in rounds)
-        labels = "blocking", "background, in the call", "background, in all"
-        for label, times in zip(labels, zip(*rounds, strict=True), strict=True):
-            median, spread = statistics.median(times), f"{min(times):.2f}-{max(times):.2f}"
-            line = f"  {f'{label}, {name}':<36}{median:6.2f} s ({spread}) {median / blocking:6.2f}x"
-            print(line, flush=True)
+    rounds = []
+    for _ in range(arguments.repeats):
+        start = time.perf_counter()
+        optimizer.save_state_dict_to_file(path)
+        rounds.append((time.perf_counter() - start, *held_up(optimizer, path, arguments.pause)))
+    blocking = statistics.median(times[0] for times in rounds)
+    labels = "blocking", f"{name}, in the call", f"{name}, in all"
+    for label, times in zip(labels, zip(*rounds, strict=True), strict=True):
+        median, spread = statistics.median(times), f"{min(times):.2f}-{max(times):.2f}"
+        print(f"  {label:<36}{median:6.2f} s ({spread}) {median / blocking:6.2f}x", flush=True)
 
 
 def make_gradients(arguments):
@@ -163,8 +161,9 @@ def run(folder, arguments):
         print("Median time (range), its ratio to the first, and state a second:")
         for actions in races[arguments.only]:
             race(actions, arguments.repeats, state_bytes)
-    if arguments.only in (None, "background"):
-        race_background({"unswapped": plain, "swapped": swapped}, ours, arguments)
+    for name, optimizer in ("background", plain), ("background-swapped", swapped):
+        if arguments.only in (None, name):
+            race_background(name, optimizer, ours, arguments)
     swapped.close()
 
 
@@ -175,7 +174,9 @@ def main():
     parser.add_argument("--hidden", type=int, default=768, help="less makes a step quicker")
     parser.add_argument("--optimizer", choices=OPTIMIZERS, default="muon")
     parser.add_argument(
-        "--only", choices=["step", "checkpoint", "background"], help="time only this"
+        "--only",
+        choices=["step", "checkpoint", "background", "background-swapped"],
+        help="time only this",
     )
     parser.add_argument(
         "--pause",

@@ -165,6 +165,7 @@ void bind_checkpoints(nanobind::module_& module) {
             for (size_t i = 0; i < bytes.size(); ++i) self.write(indices.at(i), bytes[i]);
           },
           "indices"_a, "capsules"_a)
+      .def("defer_write_back", &CheckpointWriter::defer_write_back)
       .def("commit", &CheckpointWriter::commit, WithoutGil())
       .def("discard", &CheckpointWriter::discard, WithoutGil());
 

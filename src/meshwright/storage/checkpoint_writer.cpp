@@ -68,7 +68,7 @@ void CheckpointWriter::write(size_t index, std::span<const std::byte> bytes) {
     const int64_t begin = start + offset;
     draft_.file().write(begin, block_);
     // Starts the disk on each stretch of the file as it fills. The sync in commit() reports errors.
-    if (begin / kWriteBack < (begin + std::ssize(block_)) / kWriteBack) {
+    if (writes_back_early_ && begin / kWriteBack < (begin + std::ssize(block_)) / kWriteBack) {
       ::sync_file_range(draft_.file().descriptor(), begin / kWriteBack * kWriteBack, kWriteBack,
                         SYNC_FILE_RANGE_WRITE);
     }

@@ -19,6 +19,10 @@ class CheckpointWriter {
   CheckpointWriter(const std::filesystem::path& path, std::vector<TensorInfo> tensors,
                    std::string description);
 
+  /// Leaves the disk idle until commit(). write() then runs at the speed of the page cache, not of
+  /// the disk, which counts when something waits for the tensors; the whole save takes longer.
+  void defer_write_back() { writes_back_early_ = false; }
+
   /// Writes tensors[index], in any order.
   void write(size_t index, std::span<const std::byte> bytes);
 
@@ -32,6 +36,7 @@ class CheckpointWriter {
   DraftFile draft_;
   std::vector<bool> written_;
   std::vector<std::byte> block_;
+  bool writes_back_early_ = true;
 };
 
 }  // namespace meshwright::storage

@@ -125,13 +125,18 @@ void JobSave::commit(const JobParts& parts, OwnSaves& own) const {
   // A rank that writes after its draft was taken away makes a new one, which lacks the earlier
   // files.
   for (const auto& [part, files] : parts) require_rank_files(draft / part, files);
+  // Written before the commit, so that a full disk cannot fail a save that already stands.
+  DraftFile latest(folder_ / kLatestName);
+  const std::string pointer = encode_latest(number_);
+  latest.file().write(0, std::as_bytes(std::span(pointer)));
+  latest.file().sync();
   if (::rename(draft.c_str(), save.c_str()) != 0) {
     if (errno == ENOENT || errno == ENOTEMPTY || errno == EEXIST) fail_as_overtaken(folder_);
     fail_on_path("write", save, errno);
   }
   own.add(save, checksum);
   sync_folder(folder_);
-  replace_file(folder_ / kLatestName, encode_latest(number_));
+  latest.commit();
 }
 
 void JobSave::abandon() const {

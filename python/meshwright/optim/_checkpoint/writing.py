@@ -39,6 +39,8 @@ class FileContents:
         """Returns the file's checksum."""
         writer = _running.CheckpointWriter(path, self._infos, self._description)
         try:
+            if self._holds_up_steps():
+                writer.defer_write_back()
             for batch in self._batches():
                 with self._resident(batch):
                     on_host = [tensor.detach().cpu().contiguous() for tensor in batch.values()]
@@ -49,6 +51,10 @@ class FileContents:
 
     def close(self) -> None:
         self._tensors = []
+
+    def _holds_up_steps(self) -> bool:
+        """Whether a step may wait for the tensors to be written, but not for the commit."""
+        return False
 
     def _batches(self) -> Iterator[Batch]:
         return ({place: tensor} for place, tensor in enumerate(self._tensors))
@@ -80,6 +86,9 @@ class StateContents(FileContents):
         super().close()
         if self._snapshot is not None:
             self._snapshot.close()
+
+    def _holds_up_steps(self) -> bool:
+        return self._snapshot is not None
 
     def _batches(self) -> Iterator[Batch]:
         guard = self._holder.guard
