@@ -1,6 +1,6 @@
 add_executable(meshwright_cli)
 meshwright_configure(meshwright_cli)
-meshwright_add_folders(meshwright_cli . commands)
+meshwright_add_folders(meshwright_cli .)
 target_include_directories(meshwright_cli PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(meshwright_cli PRIVATE meshwright::planning)
 set_target_properties(meshwright_cli PROPERTIES

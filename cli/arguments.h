@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "meshwright/formats/options.h"
+#include "meshwright/commands/options.h"
 
 namespace meshwright::cli {
 

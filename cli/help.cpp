@@ -37,45 +37,45 @@ std::string usage_line(const Options& options) {
 
 }  // namespace
 
-void print_overview(Page& page) {
-  page.paragraph(
+void print_overview(Terminal& terminal) {
+  terminal.paragraph(
       "Meshwright plans large training jobs: whether one fits, how to split it, how fast "
       "it will run, and which Megatron flags to paste.");
-  page.heading("Usage");
-  page.line("  meshwright COMMAND [options]");
-  page.line("  meshwright COMMAND --help");
-  page.line("  meshwright --version");
-  page.heading("Commands");
+  terminal.heading("Usage");
+  terminal.line("  meshwright COMMAND [options]");
+  terminal.line("  meshwright COMMAND --help");
+  terminal.line("  meshwright --version");
+  terminal.heading("Commands");
   for (const Command& command : all_commands()) {
-    page.entry(fmt::format("  {}", command.name), command.summary, 14);
+    terminal.entry(fmt::format("  {}", command.name), command.summary, 14);
   }
-  page.blank();
-  page.paragraph(
+  terminal.blank();
+  terminal.paragraph(
       "Exit status: 0 yes, 1 no (invalid layout, does not fit, no plan), 2 unusable input.");
-  page.heading("Example");
-  page.line(
+  terminal.heading("Example");
+  terminal.line(
       "  meshwright plan llama-3.1-8b --device h100-sxm --nodes 2 --seq-length 8k "
       "--global-batch-size 128");
 }
 
-void print_help(Page& page, const Options& options) {
-  page.paragraph(options.description());
-  page.heading("Usage");
-  page.line("  " + usage_line(options));
+void print_help(Terminal& terminal, const Options& options) {
+  terminal.paragraph(options.description());
+  terminal.heading("Usage");
+  terminal.line("  " + usage_line(options));
   std::string heading;
   for (const Option& option : options.all()) {
-    if (option.heading != heading) page.heading(heading = option.heading);
-    page.entry("  " + option_label(option), option_help(option), kHelpColumn);
+    if (option.heading != heading) terminal.heading(heading = option.heading);
+    terminal.entry("  " + option_label(option), option_help(option), kHelpColumn);
   }
-  page.heading("For every command");
-  page.entry("  --json", "Print one JSON object and nothing else.", kHelpColumn);
-  page.entry("  --help", "Print this page.", kHelpColumn);
-  page.blank();
-  page.paragraph(
+  terminal.heading("For every command");
+  terminal.entry("  --json", "Print one JSON object and nothing else.", kHelpColumn);
+  terminal.entry("  --help", "Print this terminal.", kHelpColumn);
+  terminal.blank();
+  terminal.paragraph(
       "--no-NAME turns a switch off. Sizes may be written 4k or 4_096, underscores work "
       "like dashes, and a file to read may be - for standard input.");
-  page.heading("Example");
-  page.line("  " + options.example());
+  terminal.heading("Example");
+  terminal.line("  " + options.example());
 }
 
 }  // namespace meshwright::cli

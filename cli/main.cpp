@@ -19,18 +19,18 @@ ExitStatus dispatch(Session& session) {
     if (name == command.name) return command.run(session);
     names.emplace_back(command.name);
   }
-  Page page = session.output_page();
+  Terminal terminal = session.output_terminal();
   if (name == "--version") {
-    page.line("meshwright " MESHWRIGHT_VERSION);
+    terminal.line("meshwright " MESHWRIGHT_VERSION);
   } else if (name) {
     throw Error(fmt::format("there is no command {}", excerpt(*name)), suggest_name(*name, names));
   } else if (session.wants_help()) {
-    print_overview(page);
+    print_overview(terminal);
   } else {
     throw Error("no command was given",
                 fmt::format("use one of {}, or see meshwright --help", join(names, ", ")));
   }
-  session.write_output(page);
+  session.write_output(terminal);
   return ExitStatus::yes;
 }
 

@@ -51,18 +51,19 @@ std::optional<std::string> Session::take_command() {
 
 void Session::parse(const Options& options) {
   if (wants_help_) {
-    Page page = output_page();
-    print_help(page, options);
-    write_output(page);
+    Terminal terminal = output_terminal();
+    print_help(terminal, options);
+    write_output(terminal);
     throw HelpShown();
   }
   options.apply(parse_arguments(options, words_));
 }
 
 void Session::warn(const std::vector<std::string>& warnings) {
-  Page page = error_page();
-  for (const std::string& warning : warnings) page.problem("warning", {warning, ""}, Tone::caution);
-  write_error(page);
+  Terminal terminal = error_terminal();
+  for (const std::string& warning : warnings)
+    terminal.problem("warning", {warning, ""}, Tone::caution);
+  write_error(terminal);
 }
 
 void Session::show_progress(std::string_view activity) {
@@ -73,34 +74,34 @@ void Session::show_progress(std::string_view activity) {
 }
 
 void Session::clear_progress() {
-  if (shows_progress_) write_to(stderr, "\r" + std::string(Page::kWidth / 2, ' ') + "\r");
+  if (shows_progress_) write_to(stderr, "\r" + std::string(Terminal::kWidth / 2, ' ') + "\r");
   shows_progress_ = false;
 }
 
 void Session::fail(const Problem& problem) {
   warn(decoding_.all());  // Bytes that were replaced may be the cause.
   if (wants_json_) write_json(Json::Object{{"error", to_json(problem)}});
-  Page page = error_page();
-  page.problem("error", problem);
-  write_error(page);
+  Terminal terminal = error_terminal();
+  terminal.problem("error", problem);
+  write_error(terminal);
 }
 
-Page Session::output_page() const {
-  return Page(wants_colour(stdout));
+Terminal Session::output_terminal() const {
+  return Terminal(wants_colour(stdout));
 }
 
-Page Session::error_page() const {
-  return Page(wants_colour(stderr));
+Terminal Session::error_terminal() const {
+  return Terminal(wants_colour(stderr));
 }
 
-void Session::write_output(const Page& page) {
+void Session::write_output(const Terminal& terminal) {
   clear_progress();
-  write_to(stdout, page.text());
+  write_to(stdout, terminal.text());
 }
 
-void Session::write_error(const Page& page) {
+void Session::write_error(const Terminal& terminal) {
   clear_progress();
-  write_to(stderr, page.text());
+  write_to(stderr, terminal.text());
 }
 
 void Session::write_json(const Json& json) {

@@ -7,9 +7,9 @@
 #include "meshwright/base/command_files.h"
 #include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/formats/fields.h"
-#include "meshwright/formats/options.h"
-#include "meshwright/formats/page.h"
+#include "meshwright/commands/fields.h"
+#include "meshwright/commands/options.h"
+#include "meshwright/commands/terminal.h"
 
 namespace meshwright::cli {
 
@@ -35,9 +35,9 @@ class Session {
   void show(const Result& result) {
     warn(decoding_.all());
     if (wants_json_) return write_json(with_all_warnings(result));
-    Page page = output_page();
-    print(page, result);
-    write_output(page);
+    Terminal terminal = output_terminal();
+    print(terminal, result);
+    write_output(terminal);
   }
 
   // These go to standard error.
@@ -47,10 +47,10 @@ class Session {
   /// Under --json, also prints the error object.
   void fail(const Problem& problem);
 
-  Page output_page() const;
-  Page error_page() const;
-  void write_output(const Page& page);
-  void write_error(const Page& page);
+  Terminal output_terminal() const;
+  Terminal error_terminal() const;
+  void write_output(const Terminal& terminal);
+  void write_error(const Terminal& terminal);
 
  private:
   template <class Result>

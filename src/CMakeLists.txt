@@ -19,12 +19,12 @@ meshwright_library(base base)
 if(MESHWRIGHT_PLANNING)
   include(../cmake/embed_presets.cmake)
   meshwright_embed_presets(devices)
+  meshwright_embed_presets(frameworks)
   meshwright_embed_presets(models)
-  meshwright_embed_text(meshwright/formats/report/report.css)
-  meshwright_embed_text(meshwright/formats/report/report.js)
-  meshwright_library(planning
-    cluster cluster/dumps model parallel engine workload placement predict search tasks
-    formats formats/measurements formats/megatron formats/report formats/shell)
+  meshwright_embed_text(meshwright/report/report.css)
+  meshwright_embed_text(meshwright/report/report.js)
+  meshwright_library(planning cluster model parallel engine workload placement predict search
+    shell frameworks calibrate repair tasks report commands)
   target_include_directories(meshwright_planning PRIVATE "${PROJECT_BINARY_DIR}/generated")
   target_link_libraries(meshwright_planning PUBLIC meshwright_base Threads::Threads)
 endif()

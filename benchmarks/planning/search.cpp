@@ -5,6 +5,7 @@
 #include <benchmark/benchmark.h>
 #include <sys/resource.h>
 
+#include "meshwright/frameworks/planning.h"
 #include "meshwright/search/layouts.h"
 #include "meshwright/search/space.h"
 #include "meshwright/tasks/plan.h"
@@ -24,7 +25,7 @@ PlanRequest gpt3_job() {
 
 /// Every strategy that the search can reach without shifting layers, whether or not it fits.
 std::vector<Strategy> all_candidates(const Space& space) {
-  Estimator estimator(space.model(), space.cluster(), space.job());
+  Estimator estimator = space.estimator();
   std::vector<Strategy> candidates;
   const auto add = [&](const Branch& branch, Strategy& strategy) {
     for (const Recomputation& recomputation : space.recomputations()) {
@@ -50,10 +51,9 @@ std::vector<Strategy> all_candidates(const Space& space) {
 /// Time and memory in full for each candidate, on one core, starting from empty caches.
 void score_gpt3(benchmark::State& state) {
   const Setting setting = resolve_setting(gpt3_job());
-  const std::vector<Strategy> candidates =
-      all_candidates({setting.model, setting.cluster, setting.job, {}});
+  const std::vector<Strategy> candidates = all_candidates(space_of(setting, {}));
   for ([[maybe_unused]] const auto _ : state) {
-    Estimator estimator(setting.model, setting.cluster, setting.job);
+    Estimator estimator = estimator_of(setting);
     for (const Strategy& candidate : candidates) {
       if (!(estimator.predict(candidate).step_seconds > 0)) state.SkipWithError("no step time");
     }

@@ -1,4 +1,4 @@
-#include "meshwright/formats/measurements/calibrate_command.h"
+#include "meshwright/commands/calibrate_command.h"
 #include "session.h"
 
 namespace meshwright::cli {

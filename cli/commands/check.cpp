@@ -1,4 +1,4 @@
-#include "meshwright/formats/check_command.h"
+#include "meshwright/commands/check_command.h"
 #include "session.h"
 
 namespace meshwright::cli {

@@ -1,4 +1,4 @@
-#include "meshwright/formats/groups_command.h"
+#include "meshwright/commands/groups_command.h"
 #include "session.h"
 
 namespace meshwright::cli {

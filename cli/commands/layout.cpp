@@ -1,4 +1,4 @@
-#include "meshwright/formats/layout_command.h"
+#include "meshwright/commands/layout_command.h"
 #include "session.h"
 
 namespace meshwright::cli {
@@ -10,9 +10,9 @@ ExitStatus run_layout(Session& session) {
   session.show(result);
   session.warn(result.warnings);
   if (!result.problem) return ExitStatus::yes;
-  Page page = session.error_page();
-  print_problem(page, result);
-  session.write_error(page);
+  Terminal terminal = session.error_terminal();
+  print_problem(terminal, result);
+  session.write_error(terminal);
   return ExitStatus::no;
 }
 

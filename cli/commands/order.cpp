@@ -1,4 +1,4 @@
-#include "meshwright/formats/order_command.h"
+#include "meshwright/commands/order_command.h"
 #include "session.h"
 
 namespace meshwright::cli {

@@ -1,4 +1,4 @@
-#include "meshwright/formats/plan_command.h"
+#include "meshwright/commands/plan_command.h"
 #include "session.h"
 
 namespace meshwright::cli {

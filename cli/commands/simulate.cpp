@@ -1,7 +1,7 @@
 #include <string>
 #include <utility>
 
-#include "meshwright/formats/simulate_command.h"
+#include "meshwright/commands/simulate_command.h"
 #include "session.h"
 
 namespace meshwright::cli {

@@ -1,4 +1,4 @@
-#include "meshwright/formats/measurements/validate_command.h"
+#include "meshwright/commands/validate_command.h"
 #include "session.h"
 
 namespace meshwright::cli {

@@ -6,7 +6,7 @@
 
 #include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/model/model_json.h"
+#include "meshwright/commands/saved_model.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace meshwright;

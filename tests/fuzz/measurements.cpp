@@ -4,9 +4,9 @@
 
 #include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/formats/measurements/kernel_tables.h"
-#include "meshwright/formats/measurements/nccl_tests.h"
-#include "meshwright/formats/measurements/run_table.h"
+#include "meshwright/calibrate/kernel_tables.h"
+#include "meshwright/calibrate/nccl_tests.h"
+#include "meshwright/calibrate/run_table.h"
 #include "meshwright/tasks/validate.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -1,4 +1,4 @@
-#include "meshwright/formats/plan_file.h"
+#include "meshwright/commands/plan_file.h"
 
 #include <cstdint>
 #include <filesystem>

@@ -3,7 +3,7 @@
 
 #include "meshwright/base/error.h"
 #include "meshwright/cluster/device_file.h"
-#include "meshwright/formats/megatron/launch_file.h"
+#include "meshwright/frameworks/launch_file.h"
 #include "meshwright/model/config.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

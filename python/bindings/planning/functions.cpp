@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/text.h"
-#include "meshwright/formats/page.h"
+#include "meshwright/commands/terminal.h"
 
 namespace meshwright::python {
 namespace {
@@ -87,16 +87,16 @@ std::string function_signature(const Options& options, const std::string& result
 }
 
 std::string function_doc(const Options& options) {
-  Page page;
-  page.paragraph(options.description());
-  page.heading("Args:");
+  Terminal terminal;
+  terminal.paragraph(options.description());
+  terminal.heading("Args:");
   for (const Option& option : options.all()) {
-    page.entry(fmt::format("    {}:", keyword_of(option.name)), option.help, 8);
+    terminal.entry(fmt::format("    {}:", keyword_of(option.name)), option.help, 8);
   }
-  page.heading("Raises:");
-  page.line("    ValueError: if the input cannot be used.");
-  page.line("    OSError: if a file cannot be read or written.");
-  return page.text();
+  terminal.heading("Raises:");
+  terminal.line("    ValueError: if the input cannot be used.");
+  terminal.line("    OSError: if a file cannot be read or written.");
+  return terminal.text();
 }
 
 std::vector<GivenOption> given_options(const Options& options, const nb::args& positional,

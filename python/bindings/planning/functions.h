@@ -9,8 +9,8 @@
 #include "meshwright/base/command_files.h"
 #include "meshwright/base/encoding.h"
 #include "meshwright/base/error.h"
-#include "meshwright/formats/fields.h"
-#include "meshwright/formats/options.h"
+#include "meshwright/commands/fields.h"
+#include "meshwright/commands/options.h"
 #include "planning/records.h"
 
 namespace meshwright::python {

@@ -8,7 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "meshwright/base/text.h"
-#include "meshwright/formats/layout_command.h"
+#include "meshwright/commands/layout_command.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/layout_syntax.h"
 #include "planning/functions.h"

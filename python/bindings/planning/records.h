@@ -3,7 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include "meshwright/base/json.h"
-#include "meshwright/formats/fields.h"
+#include "meshwright/commands/fields.h"
 
 namespace meshwright::python {
 

@@ -125,4 +125,11 @@ std::string suggest_name(std::string_view word, const std::vector<std::string>& 
   return nearest.empty() ? "use one of " + join(names, ", ") : "did you mean " + nearest + "?";
 }
 
+Words split_at_commas(const Words& words) {
+  std::string text = join(words, " ");
+  std::ranges::replace(text, ',', ' ');
+  const std::vector<std::string_view> pieces = split_words(text);
+  return {pieces.begin(), pieces.end()};
+}
+
 }  // namespace meshwright

@@ -6,6 +6,8 @@
 
 namespace meshwright {
 
+using Words = std::vector<std::string>;
+
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 
@@ -26,5 +28,12 @@ bool same_name(std::string_view left, std::string_view right);
 std::string nearest_name(std::string_view word, const std::vector<std::string>& names);
 /// A fix for an unknown name: "did you mean X?" where one is close, else the list of choices.
 std::string suggest_name(std::string_view word, const std::vector<std::string>& names);
+
+/// `1,2 3` as three words.
+Words split_at_commas(const Words& words);
+
+inline void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
+  lines.insert(lines.end(), more.begin(), more.end());
+}
 
 }  // namespace meshwright

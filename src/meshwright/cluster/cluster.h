@@ -5,9 +5,13 @@
 
 namespace meshwright {
 
-/// Identical nodes. `device.node` is their link graph and `device.interconnect` their network, with
-/// whatever the user changed. Device d of the cluster is position d % devices_per_node() of node
-/// d / devices_per_node().
+/// What devices share, from the nearest outwards: a host's memory and device mask, a domain's fast
+/// links, and the network.
+enum class Tier { host, domain, network };
+
+/// Identical nodes, each one domain of fast links. `device.node` is their link graph and
+/// `device.interconnect` their network, with whatever the user changed. Device d of the cluster is
+/// position d % devices_per_node() of node d / devices_per_node().
 struct Cluster {
   Device device;
   int nodes = 1;
@@ -16,8 +20,17 @@ struct Cluster {
   Routing routing = Routing::shortest;
   CollectiveAlgorithm algorithm = CollectiveAlgorithm::automatic;
 
+  int hosts_per_domain = 1;
+  int idle_devices = 0;  ///< The last ones, which the job leaves unused.
+
   int devices_per_node() const { return device.node.size(); }
-  int size() const { return nodes * devices_per_node(); }
+  int devices_in(Tier tier) const {
+    if (tier == Tier::network) return nodes * devices_per_node();
+    return devices_per_node() / (tier == Tier::host ? hosts_per_domain : 1);
+  }
+  int count(Tier tier) const { return devices_in(Tier::network) / devices_in(tier); }
+  /// The devices that the job uses.
+  int size() const { return devices_in(Tier::network) - idle_devices; }
   bool operator==(const Cluster&) const = default;
 };
 

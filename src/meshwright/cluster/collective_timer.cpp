@@ -46,7 +46,7 @@ class PassCosts {
     double most = 0;
     for (const int part : parts_to_price(pattern)) {
       const double groups_on_node =
-          cluster_.devices_per_node() / static_cast<double>(group_.members(part).size());
+          cluster_.devices_in(Tier::domain) / static_cast<double>(group_.members(part).size());
       const std::vector<Flow> flows = flows_of(pattern, group_, part, cluster_.device.node);
       for (const LinkLoad& load : route(flows, cluster_, efficiency)) {
         const double sharers = serves_whole_node(load.link, cluster_) ? groups_on_node : 1;
@@ -83,7 +83,7 @@ int64_t payload_multiple(Collective collective, int64_t ranks) {
 CollectiveTimer::CollectiveTimer(const Cluster& cluster, const std::vector<int>& devices) {
   if (devices.size() < 2) return;
   const Interconnect& rates = cluster.device.interconnect;
-  const DeviceGroup group(devices, cluster.devices_per_node());
+  const DeviceGroup group(devices, cluster.devices_in(Tier::domain));
   ranks_ = group.size();
   pipeline_fill_seconds_ = rates.pipeline_fill_us * kMicro;
 

@@ -48,7 +48,7 @@ std::string link_name(const Link& link, int node, const Cluster& cluster) {
       return position == kOutside ? "fabric" : "node " + std::to_string(node);
     }
     if (position != kOutside) {
-      return "device " + std::to_string(node * cluster.devices_per_node() + position);
+      return "device " + std::to_string(node * cluster.devices_in(Tier::domain) + position);
     }
     if (link.kind == LinkKind::switch_port) return "switch";
     return link.kind == LinkKind::pcie ? "pcie" : "network";

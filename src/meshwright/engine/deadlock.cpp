@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "meshwright/engine/check.h"
+#include "meshwright/engine/validity.h"
 
 namespace meshwright::engine {
 namespace {

@@ -7,12 +7,12 @@
 
 #include <fmt/format.h>
 
-#include "meshwright/engine/check.h"
 #include "meshwright/engine/deadlock.h"
 #include "meshwright/engine/event_queue.h"
 #include "meshwright/engine/link_sharing.h"
 #include "meshwright/engine/recorder.h"
 #include "meshwright/engine/transfers.h"
+#include "meshwright/engine/validity.h"
 
 namespace meshwright::engine {
 namespace {

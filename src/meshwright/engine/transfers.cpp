@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "meshwright/base/error.h"
-#include "meshwright/engine/check.h"
+#include "meshwright/engine/validity.h"
 
 namespace meshwright::engine {
 namespace {
@@ -39,7 +39,7 @@ void Transfers::slow_down(const SlowLink& slow) {
   if (plain.routing == Routing::spread) plain.routing = Routing::shortest;
 
   const std::vector<int> devices = {slow.from, slow.to};
-  const DeviceGroup pair(devices, cluster_.devices_per_node());
+  const DeviceGroup pair(devices, cluster_.devices_in(Tier::domain));
   for (int part = 0; part < pair.parts(); ++part) {
     const std::vector<Flow> both_ways = flows_of(Pattern::shift, pair, part, plain.device.node);
     for (const LinkLoad& load : route(both_ways, plain, {})) {
@@ -60,7 +60,7 @@ Transfers::Communicator& Transfers::communicator_of(const std::vector<int>& chip
 }
 
 RoutedPass Transfers::route_pass(Pattern pattern, const std::vector<int>& devices) {
-  const DeviceGroup group(devices, cluster_.devices_per_node());
+  const DeviceGroup group(devices, cluster_.devices_in(Tier::domain));
   const Efficiency efficiency = efficiency_of(pattern, group, cluster_.device.interconnect);
   RoutedPass pass;
   for (int part = 0; part < group.parts(); ++part) {

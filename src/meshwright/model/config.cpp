@@ -9,11 +9,11 @@
 #include "meshwright/base/error.h"
 #include "meshwright/base/limits.h"
 #include "meshwright/base/text.h"
-#include "meshwright/model/check.h"
 #include "meshwright/model/config_extras.h"
 #include "meshwright/model/config_layers.h"
 #include "meshwright/model/config_rotary.h"
 #include "meshwright/model/text_config.h"
+#include "meshwright/model/validity.h"
 
 namespace meshwright {
 namespace {

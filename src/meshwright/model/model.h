@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,10 +50,20 @@ struct Experts {
   bool operator==(const Experts&) const = default;
 };
 
+/// One block of a layer, by its name, with the sizes in which it differs from the model's own.
+struct BlockSpec {
+  std::string name;
+  std::map<std::string, int> sizes;
+
+  bool operator==(const BlockSpec&) const = default;
+};
+
 /// What differs from one decoder layer to the next.
 struct LayerKind {
   bool moe = false;
   int window = 0;  ///< Sliding-window length; 0 attends to the whole sequence.
+  /// If empty, the layer is the model's attention, then its MLP or its experts.
+  std::vector<BlockSpec> blocks;
 
   bool operator==(const LayerKind&) const = default;
 };

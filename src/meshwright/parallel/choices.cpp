@@ -3,31 +3,17 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
+#include "meshwright/parallel/field_table.h"
 #include "meshwright/parallel/layout.h"
 
 namespace meshwright {
 
 StrategyChoices choices_of(const Strategy& strategy) {
-  StrategyChoices choices = {.tp = strategy.tp,
-                             .cp = strategy.cp,
-                             .pp = strategy.pp,
-                             .vpp = strategy.vpp,
-                             .ep = strategy.ep,
-                             .etp = strategy.etp,
-                             .dp = strategy.dp,
-                             .micro_batch = strategy.micro_batch,
-                             .recompute = strategy.recompute,
-                             .recompute_num_layers = strategy.recompute_num_layers,
-                             .recompute_modules = strategy.recompute_modules,
-                             .sequence_parallel = strategy.sequence_parallel,
-                             .distributed_optimizer = strategy.distributed_optimizer,
-                             .cp_comm_type = strategy.cp_comm_type,
-                             .overlap_tp = strategy.overlap.tp,
-                             .overlap_grad_reduce = strategy.overlap.grad_reduce,
-                             .overlap_param_gather = strategy.overlap.param_gather,
-                             .overlap_p2p = strategy.overlap.p2p,
-                             .overlap_ep = strategy.overlap.ep,
-                             .rank_order = strategy.rank_order};
+  StrategyChoices choices;
+  for_each_choice([&](const auto& field) {
+    const auto& value = value_in(strategy, field.member);
+    if constexpr (!std::is_same_v<decltype(value), const Stages&>) choices.*field.choice = value;
+  });
   if (!strategy.layout.empty()) choices.layout = format_layout(strategy.layout);
   return choices;
 }

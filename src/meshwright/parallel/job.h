@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 
 #include "meshwright/base/names.h"
 
@@ -72,6 +73,7 @@ struct Job {
   // These two make a routing_imbalance of 1 and a headroom of 0 count as given.
   bool routing_imbalance_given = false;
   bool memory_headroom_given = false;
+  std::string framework_version;  ///< Such as "0.18". If empty, the newest that is known.
 
   /// If not, time is priced at realistic routing and memory at balanced routing.
   bool has_routing_imbalance() const { return routing_imbalance_given || routing_imbalance != 1; }

@@ -4,39 +4,50 @@
 #include <vector>
 
 #include "meshwright/base/error.h"
-#include "meshwright/cluster/cluster.h"
-#include "meshwright/model/model.h"
-#include "meshwright/parallel/job.h"
-#include "meshwright/parallel/strategy.h"
+#include "meshwright/model/blocks/sizes.h"
+#include "meshwright/model/blocks/weights.h"
+#include "meshwright/parallel/profile.h"
 
 namespace meshwright {
 
-/// The software and version whose rules are applied and whose flags are printed.
-std::string_view framework_version(Framework framework);
-
-/// What the job's framework refuses however the job is split.
-std::vector<Problem> job_problems(const Model& model, const Job& job);
-
-/// What it refuses in the strategy, whose sizes must all be positive. The layout must be empty or
-/// hold the model's layers, as parse_stages() ensures.
-std::vector<Problem> strategy_problems(const Model& model, const Cluster& cluster, const Job& job,
-                                       const Strategy& strategy);
-
-/// What strategy_problems() would find, at a small part of the cost, since no text is written.
+/// How many rules a strategy breaks.
 struct BrokenRules {
   int count = 0;
   std::string_view first;  ///< The rule alone, without values.
 };
-BrokenRules broken_rules(const Model& model, const Cluster& cluster, const Job& job,
-                         const Strategy& strategy);
-/// The same for the rules on tp, cp, pp, ep, etp, dp, the micro-batch and the rank order alone.
-BrokenRules broken_size_rules(const Model& model, const Cluster& cluster, const Job& job,
-                              const Strategy& strategy);
 
-inline bool accepts(const Model& model, const Cluster& cluster, const Job& job,
-                    const Strategy& strategy) {
-  return broken_rules(model, cluster, job, strategy).count == 0;
-}
+/// What a job's framework refuses: the rules of any framework, and then its own.
+class Rules {
+ public:
+  /// All four must outlive it.
+  Rules(const Model& its_model, const Cluster& its_cluster, const Job& its_job,
+        const Profile& its_profile);
+
+  /// What it refuses however the job is split.
+  std::vector<Problem> job_problems() const;
+  /// What it refuses in the strategy, whose sizes must all be positive. The layout must be empty or
+  /// hold the model's layers, as parse_stages() ensures.
+  std::vector<Problem> problems(const Strategy& strategy) const;
+
+  /// What problems() would find, at a small part of the cost, since no text is written.
+  BrokenRules broken(const Strategy& strategy) const;
+  /// The same for the rules on tp, cp, pp, ep, etp, dp, the micro-batch and the rank order alone.
+  BrokenRules broken_sizes(const Strategy& strategy) const;
+  bool accepts(const Strategy& strategy) const { return broken(strategy).count == 0; }
+
+  /// Those of every block.
+  const std::vector<Split>& splits() const { return splits_; }
+  const std::vector<Linear>& linears() const { return linears_; }
+
+  const Model& model;
+  const Cluster& cluster;
+  const Job& job;
+  const Profile& profile;
+
+ private:
+  std::vector<Split> splits_;
+  std::vector<Linear> linears_;
+};
 
 /// How many stages the model can fill with none empty: the embedding and the loss may stand alone.
 inline int most_stages(const Model& model) {

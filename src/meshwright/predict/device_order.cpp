@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "meshwright/parallel/stage_sizes.h"
-#include "meshwright/workload/parameters.h"
+#include "meshwright/workload/data_parallel.h"
 
 namespace meshwright {
 namespace {
@@ -59,17 +59,17 @@ std::vector<GroupTraffic> step_traffic(const WorkContext& context, const LayerKi
 
 }  // namespace
 
-std::vector<Placement> candidate_placements(const WorkContext& context, const LayerKinds& kinds,
-                                            const KernelTimer& kernels, TrafficOrders& orders) {
+std::vector<GroupTimers> candidate_orders(const WorkContext& context, const LayerKinds& kinds,
+                                          const KernelTimer& kernels, TrafficOrders& orders) {
   const Cluster& cluster = context.cluster;
-  std::vector<int> default_order(cluster.devices_per_node());
+  std::vector<int> default_order(cluster.devices_in(Tier::domain));
   std::iota(default_order.begin(), default_order.end(), 0);
-  std::vector<Placement> candidates;
+  std::vector<GroupTimers> candidates;
   candidates.emplace_back(cluster, context.strategy, default_order);
   if (!cluster.device.node.order_matters()) return candidates;
 
   const Strategy plain = plain_strategy(context.model, context.strategy);
-  const WorkContext work{context.model, cluster, context.job, plain, context.software};
+  const WorkContext work{context.model, cluster, context.job, plain, context.profile};
   std::vector<int> order = orders.best(RankGroups(plain), step_traffic(work, kinds, kernels));
   if (order != default_order) candidates.emplace_back(cluster, plain, std::move(order));
   return candidates;
@@ -85,7 +85,7 @@ std::vector<int> order_for_inference(const WorkContext& context, const LayerKind
   }
   std::vector<int> order =
       TrafficOrders(context.cluster.device).best(RankGroups(context.strategy), traffic);
-  for (int device = 0; device < context.cluster.devices_per_node(); ++device) {
+  for (int device = 0; device < context.cluster.devices_in(Tier::domain); ++device) {
     if (std::ranges::count(order, device) == 0) order.push_back(device);
   }
   return order;

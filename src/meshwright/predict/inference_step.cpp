@@ -5,23 +5,24 @@
 
 #include "meshwright/base/units.h"
 #include "meshwright/predict/device_order.h"
-#include "meshwright/predict/margins.h"
-#include "meshwright/predict/program_writer.h"
+#include "meshwright/predict/estimate/margins.h"
+#include "meshwright/predict/lowering/program_writer.h"
 #include "meshwright/predict/traffic_counter.h"
-#include "meshwright/workload/memory.h"
+#include "meshwright/workload/reserve.h"
 
 namespace meshwright {
 
 InferenceStep::InferenceStep(const Model& model, const Cluster& cluster, const Job& job,
-                             const Strategy& strategy, const Inference& inference)
+                             const Profile& profile, const Strategy& strategy,
+                             const Inference& inference)
     : inference_(inference),
-      context_{model, cluster, job, strategy, software_},
+      context_{model, cluster, job, strategy, profile},
       kinds_(model),
-      kernels_(cluster, software_),
+      kernels_(cluster, profile.costs),
       layers_(describe_inference(context_, kinds_, kernels_, inference)),
       stages_(kinds_.list_stages(strategy)),
-      placement_(cluster, strategy, order_for_inference(context_, kinds_, layers_)),
-      timer_(kernels_, placement_) {}
+      group_timers_(cluster, strategy, order_for_inference(context_, kinds_, layers_)),
+      timer_(kernels_, group_timers_) {}
 
 Prediction InferenceStep::predict() const {
   Prediction prediction;
@@ -81,7 +82,7 @@ void InferenceStep::predict_time(Prediction& prediction) const {
   double busiest = 0;  // The parts of the latency are those of the busiest rank.
   for (int rank = 0; rank < pp; ++rank) {
     // Stages run one after another, so none waits for the slower groups of the rest.
-    const Placement own(context_.cluster, context_.strategy, device_order(), rank);
+    const GroupTimers own(context_.cluster, context_.strategy, device_order(), rank);
     const PassTimer timer(kernels_, own);
     PassTime time;
     for (const LayerRun& run : stages_[rank]) {
@@ -93,7 +94,7 @@ void InferenceStep::predict_time(Prediction& prediction) const {
       }
     }
     if (rank + 1 < pp) {
-      const double send = placement_.send_seconds(rank, layers_.stage_output_bytes);
+      const double send = group_timers_.send_seconds(rank, rank + 1, layers_.stage_output_bytes);
       time.add({.seconds = send, .exposed_communication = send}, 1);
     }
     prediction.step_seconds += time.seconds;

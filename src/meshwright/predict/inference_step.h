@@ -15,7 +15,7 @@ namespace meshwright {
 class InferenceStep {
  public:
   /// The first four must outlive it. The algorithm must not be automatic.
-  InferenceStep(const Model& model, const Cluster& cluster, const Job& job,
+  InferenceStep(const Model& model, const Cluster& cluster, const Job& job, const Profile& profile,
                 const Strategy& strategy, const Inference& inference);
   InferenceStep(const InferenceStep&) = delete;
 
@@ -23,7 +23,7 @@ class InferenceStep {
   Prediction predict() const;
   /// On the rank that has most.
   double kv_cache_gib() const;
-  const std::vector<int>& device_order() const { return placement_.device_order(); }
+  const std::vector<int>& device_order() const { return group_timers_.device_order(); }
 
   StepReport count_traffic() const;
   engine::Simulation write_programs() const;
@@ -34,13 +34,12 @@ class InferenceStep {
   void predict_time(Prediction& prediction) const;
 
   Inference inference_;
-  SoftwareCosts software_;
   WorkContext context_;
   LayerKinds kinds_;
   KernelTimer kernels_;
   InferenceLayers layers_;
   std::vector<std::vector<LayerRun>> stages_;
-  Placement placement_;
+  GroupTimers group_timers_;
   PassTimer timer_;
 };
 

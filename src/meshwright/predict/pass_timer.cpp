@@ -17,7 +17,7 @@ double pace(double device, double host) {
 
 double PassTimer::seconds(const Operator& op) const {
   if (op.kind != OperatorKind::collective) return kernels_.seconds(op);
-  return op.repeats * placement_.timer(op.group).seconds(op.collective, op.payload);
+  return op.repeats * group_timers_.timer(op.group).seconds(op.collective, op.payload);
 }
 
 PassTime PassTimer::on_device(std::span<const Operator> ops) const {
@@ -69,7 +69,7 @@ PassTime PassTimer::layer_pass(std::span<const Operator> ops) const {
   }
   for (const Operator& op : ops) {
     if (op.kind != OperatorKind::collective || op.covers > 0) continue;
-    const double wait = kernels_.rendezvous_seconds(placement_.timer(op.group).ranks());
+    const double wait = kernels_.rendezvous_seconds(group_timers_.timer(op.group).ranks());
     time.idle += wait;
     time.exchange_waits += wait;
   }

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "meshwright/predict/placement.h"
+#include "meshwright/predict/group_timers.h"
 #include "meshwright/workload/kernel_timer.h"
 
 namespace meshwright {
@@ -27,11 +27,11 @@ struct PassTime {
 class PassTimer {
  public:
   /// Both must outlive it.
-  PassTimer(const KernelTimer& kernels, const Placement& placement)
-      : kernels_(kernels), placement_(placement) {}
+  PassTimer(const KernelTimer& kernels, const GroupTimers& group_timers)
+      : kernels_(kernels), group_timers_(group_timers) {}
 
   const KernelTimer& kernels() const { return kernels_; }
-  const Placement& placement() const { return placement_; }
+  const GroupTimers& group_timers() const { return group_timers_; }
 
   /// One operator by itself.
   double seconds(const Operator& op) const;
@@ -44,7 +44,7 @@ class PassTimer {
   double stall_after_syncs(std::span<const Operator> ops) const;
 
   const KernelTimer& kernels_;
-  const Placement& placement_;
+  const GroupTimers& group_timers_;
 };
 
 }  // namespace meshwright

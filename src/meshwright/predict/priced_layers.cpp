@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "meshwright/workload/layer_builder.h"
+
 namespace meshwright {
 namespace {
 
@@ -37,9 +39,18 @@ PricedLayers price_layers(const WorkContext& context, const PassTimer& timer,
   PricedLayers priced{.stand_in_gradient_bytes = stand_in_gradient_bytes(context, layers)};
   priced.kinds.reserve(layers.size());
   for (const LayerWork& layer : layers) {
-    priced.kinds.push_back({timer.layer_pass(layer.forward), timer.layer_pass(layer.backward),
-                            layer.activations,
-                            total_parameters(context, timer.kernels(), layer.weights)});
+    PricedLayer& kind = priced.kinds.emplace_back(
+        PricedLayer{.forward = timer.layer_pass(layer.forward),
+                    .activations = layer.activations,
+                    .parameters = total_parameters(context, timer.kernels(), layer.weights)});
+    if (!context.profile.schedule->splits_backward) {
+      kind.backward = timer.layer_pass(layer.backward);
+      continue;
+    }
+    const SplitBackward parts = split_backward(layer.backward);
+    kind.backward = timer.layer_pass(parts.weight_gradient);
+    kind.weight_gradient_seconds = kind.backward.seconds;
+    kind.backward.add(timer.layer_pass(parts.input_gradient), 1);
   }
   return priced;
 }
@@ -50,7 +61,8 @@ void price_pipeline(const WorkContext& context, const LayerKinds& kinds, const P
   pipeline.schedule = {.pp = strategy.pp,
                        .vpp = strategy.vpp,
                        .micro_batches = context.micro_batches(),
-                       .extra_warm_up = strategy.overlap.ep};
+                       .extra_warm_up = strategy.overlap.ep,
+                       .kind = context.profile.schedule};
   pipeline.layers = &layers;
   pipeline.stages.assign(strategy.layout.size(), {});
   pipeline.runs.clear();
@@ -66,6 +78,7 @@ void price_pipeline(const WorkContext& context, const LayerKinds& kinds, const P
       const PricedLayer& layer = layers.kinds[run.kind];
       stage.forward.add(layer.forward, run.count);
       stage.backward.add(layer.backward, run.count);
+      stage.weight_gradient_seconds += run.count * layer.weight_gradient_seconds;
       stage.parameters.add(layer.parameters, run.count);
     }
     if (!runs.empty()) {
@@ -76,7 +89,7 @@ void price_pipeline(const WorkContext& context, const LayerKinds& kinds, const P
     }
     pipeline.runs.insert(pipeline.runs.end(), runs.begin(), runs.end());
     stage.runs_end = pipeline.runs.size();
-    pipeline.ranks[index % strategy.pp].add(stage.parameters, 1);
+    pipeline.ranks[pipeline.schedule.rank_of(index)].add(stage.parameters, 1);
   }
 }
 

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "meshwright/parallel/schedules/replay.h"
 #include "meshwright/predict/pass_timer.h"
-#include "meshwright/workload/memory.h"
-#include "meshwright/workload/parameters.h"
+#include "meshwright/workload/data_parallel.h"
 #include "meshwright/workload/workload.h"
 
 namespace meshwright {
@@ -13,6 +13,7 @@ namespace meshwright {
 struct PricedLayer {
   PassTime forward;
   PassTime backward;
+  double weight_gradient_seconds = 0;  ///< The part of `backward` that the schedule puts off.
   LayerActivations activations;
   ParameterTotals parameters;
 };
@@ -28,6 +29,7 @@ PricedLayers price_layers(const WorkContext& context, const PassTimer& timer,
 struct PricedStage {
   PassTime forward;
   PassTime backward;
+  double weight_gradient_seconds = 0;
   ParameterTotals parameters;
   /// The share of the parameters in the stage's first layer: the first to be needed, and the last
   /// whose gradients are ready.

@@ -10,13 +10,13 @@ TrafficCounter::TrafficCounter(const Cluster& cluster, const Strategy& strategy,
 
 const CollectiveTimer* TrafficCounter::timer_of(const std::vector<int>& ranks) {
   // Nodes are alike, so a group is moved to the first ones.
-  const int per_node = cluster_.devices_per_node();
+  const int per_node = cluster_.devices_in(Tier::domain);
   std::vector<int> devices;
   devices.reserve(ranks.size());
   int node = 0;
   for (size_t i = 0; i < ranks.size(); ++i) {
     if (i > 0 && ranks[i] / per_node != ranks[i - 1] / per_node) ++node;
-    devices.push_back(node * per_node + timer_.placement().device_of(ranks[i]) % per_node);
+    devices.push_back(node * per_node + timer_.group_timers().device_of(ranks[i]) % per_node);
   }
   const auto [place, is_new] = timers_.try_emplace(devices);
   if (is_new) place->second = CollectiveTimer(cluster_, devices);

@@ -10,16 +10,15 @@ namespace meshwright {
 
 /// One training step with its operators kept, where the estimator keeps only their sums.
 struct TrainingStep {
-  /// The first four must outlive it. `device_order` is as Estimator gives it.
-  TrainingStep(const Model& model, const Cluster& cluster, const Job& job, const Strategy& strategy,
-               std::vector<int> device_order);
+  /// The first five must outlive it. `device_order` is as Estimator gives it.
+  TrainingStep(const Model& model, const Cluster& cluster, const Job& job, const Profile& profile,
+               const Strategy& strategy, std::vector<int> device_order);
   TrainingStep(const TrainingStep&) = delete;
 
-  SoftwareCosts software;
   WorkContext context;
   LayerKinds kinds;
   KernelTimer kernels;
-  Placement placement;
+  GroupTimers group_timers;
   PassTimer timer;
   std::vector<LayerWork> layers;
   PricedLayers priced;

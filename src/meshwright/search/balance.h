@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "meshwright/parallel/strategy.h"
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 
 namespace meshwright {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 #include "meshwright/search/space.h"
 
 namespace meshwright {

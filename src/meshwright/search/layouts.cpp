@@ -50,8 +50,8 @@ std::vector<Stages> starting_layouts(const Space& space, const LayerCosts& costs
   const Model& model = space.model();
   std::vector<Stages> layouts =
       balanced_layouts(costs, strategy.pp, strategy.vpp, model.mtp_layers);
-  if (space.job().framework == Framework::mindspeed) {
-    // Its Megatron builds MTP on the last stage, wherever the layout has it.
+  if (!space.profile().can.separate_mtp_stage) {
+    // It builds MTP on the last stage, wherever the layout has it.
     std::erase_if(layouts,
                   [&](const Stages& layout) { return layout.back().mtp < model.mtp_layers; });
   }

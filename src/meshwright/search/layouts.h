@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 #include "meshwright/search/space.h"
 
 namespace meshwright {

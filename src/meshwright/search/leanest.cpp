@@ -114,18 +114,18 @@ std::optional<Candidate> leanest_below(double ceiling_gib, const Space& space, E
   return leanest;
 }
 
-bool anything_fits(const Model& model, const Cluster& cluster, const Job& job,
-                   const StrategyChoices& choices) {
-  const Space space(model, cluster, job, choices);
+bool anything_fits(const Space& space) {
+  const Job& job = space.job();
   // All devices together must at least hold 16-bit weights and gradients, and without swap an fp32
   // master and one moment for Muon or two for Adam.
   const double state_bytes = job.optimizer == Optimizer::muon ? 8 : 12;
   const double least_bytes = 4 + (job.swap_optimizer ? 0 : state_bytes);
-  const double least_gib = least_bytes * static_cast<double>(count_parameters(model)) / kGiB;
-  if (least_gib > space.capacity_gib() * cluster.size()) return false;
+  const double least_gib =
+      least_bytes * static_cast<double>(count_parameters(space.model())) / kGiB;
+  if (least_gib > space.capacity_gib() * space.cluster().size()) return false;
   const std::vector<Branch> branches = space.branches().legal;
   if (branches.empty()) return false;
-  Estimator estimator(model, cluster, job);
+  Estimator estimator = space.estimator();
   int64_t scored = 0;
   const auto leanest = leanest_below(space.capacity_gib(), space, estimator, branches, scored);
   return leanest && leanest->prediction.fits;
@@ -134,7 +134,7 @@ bool anything_fits(const Model& model, const Cluster& cluster, const Job& job,
 }  // namespace
 
 Candidate find_leanest(const Space& space, const std::vector<Branch>& branches, int64_t& scored) {
-  Estimator estimator(space.model(), space.cluster(), space.job());
+  Estimator estimator = space.estimator();
   Candidate leanest =
       leanest_below(std::numeric_limits<double>::infinity(), space, estimator, branches, scored)
           .value();
@@ -142,15 +142,16 @@ Candidate find_leanest(const Space& space, const std::vector<Branch>& branches, 
   return leanest;
 }
 
-std::optional<int> fewest_nodes(const Model& model, Cluster cluster, const Job& job,
-                                const StrategyChoices& choices, int least_nodes) {
+std::optional<int> fewest_nodes(const Space& space, int least_nodes) {
+  Cluster cluster = space.cluster();
   const int given = cluster.nodes;
-  const int most = limits::kDevices / cluster.devices_per_node();
+  const int most = limits::kDevices / cluster.devices_in(Tier::domain);
   std::set<int> tried;
   const auto fits_on = [&](int nodes) {
     cluster.nodes = nodes;
     return nodes >= least_nodes && nodes <= most && tried.insert(nodes).second &&
-           anything_fits(model, cluster, job, choices);
+           anything_fits(
+               {Rules(space.model(), cluster, space.job(), space.profile()), space.choices()});
   };
   // A count can fail between two that work, since the sizes must divide it, so each must be tried.
   // Doubling first shows how far that is worth going.

@@ -14,7 +14,6 @@ namespace meshwright {
 Candidate find_leanest(const Space& space, const std::vector<Branch>& branches, int64_t& scored);
 
 /// The fewest nodes, from `least_nodes` up, on which a strategy with these choices fits.
-std::optional<int> fewest_nodes(const Model& model, Cluster cluster, const Job& job,
-                                const StrategyChoices& choices, int least_nodes);
+std::optional<int> fewest_nodes(const Space& space, int least_nodes);
 
 }  // namespace meshwright

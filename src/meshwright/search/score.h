@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 #include "meshwright/search/layouts.h"
 #include "meshwright/search/space.h"
 

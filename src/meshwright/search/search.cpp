@@ -123,7 +123,7 @@ SearchResult search(const Space& space, std::vector<Branch> branches,
   SearchResult result = score_in_waves(space, workers, branches, bounds, options);
   if (result.best.empty()) {
     Candidate leanest = find_leanest(space, branches, result.scored);
-    Estimator estimator(space.model(), space.cluster(), space.job());
+    Estimator estimator = space.estimator();
     if (estimator.predict_safe_memory(leanest.strategy).fits) {
       // It levels memory further than a branch's search does, which at the very edge is enough.
       result.best.push_back(std::move(leanest));

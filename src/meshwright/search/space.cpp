@@ -11,7 +11,6 @@
 #include "meshwright/base/text.h"
 #include "meshwright/base/units.h"
 #include "meshwright/parallel/layout.h"
-#include "meshwright/parallel/rules.h"
 
 namespace meshwright {
 namespace {
@@ -33,7 +32,7 @@ constexpr int kEveryVpp = 8;
 constexpr int kMostVpp = 32;
 
 /// The pinned size, or the divisors of `whole` up to `most`.
-std::vector<int> size_options(std::optional<int> pinned, int whole, int most) {
+std::vector<int> sizes_to_try(std::optional<int> pinned, int whole, int most) {
   if (pinned) return {*pinned};
   std::vector<int> sizes = divisors(whole);
   std::erase_if(sizes, [&](int size) { return size > std::max(most, 1); });
@@ -61,11 +60,15 @@ Stages pinned_stages(const Model& model, const StrategyChoices& choices) {
 
 }  // namespace
 
-Space::Space(const Model& model, const Cluster& cluster, const Job& job, StrategyChoices choices)
-    : model_(model), cluster_(cluster), job_(job), choices_(std::move(choices)) {
+Space::Space(Rules rules, StrategyChoices choices)
+    : rules_(std::move(rules)),
+      model_(rules_.model),
+      cluster_(rules_.cluster),
+      job_(rules_.job),
+      choices_(std::move(choices)) {
   require_in_range(choices_);
-  recomputations_ = recompute_options(model, job, choices_);
-  layout_ = pinned_stages(model, choices_);
+  recomputations_ = recompute_variants(rules_, choices_);
+  layout_ = pinned_stages(model_, choices_);
 }
 
 std::vector<std::string> Space::layout_warnings(int pp) const {
@@ -78,16 +81,16 @@ std::vector<std::string> Space::layout_warnings(int pp) const {
 
 std::vector<Strategy> Space::dense_splits(bool usual_only) const {
   const int world = cluster_.size();
-  const int most_tp = usual_only ? std::max(kUsualTp, cluster_.devices_per_node()) : world;
+  const int most_tp = usual_only ? std::max(kUsualTp, cluster_.devices_in(Tier::domain)) : world;
   const int most_cp = usual_only ? job_.seq_length / kLeastCpTokens : world;
   const int most_pp = usual_only ? std::min(kUsualPp, most_stages(model_)) : world;
   std::vector<Strategy> splits;
-  for (const int tp : size_options(choices_.tp, world, most_tp)) {
+  for (const int tp : sizes_to_try(choices_.tp, world, most_tp)) {
     if (world % tp != 0) continue;
-    for (const int cp : size_options(choices_.cp, world / tp, most_cp)) {
+    for (const int cp : sizes_to_try(choices_.cp, world / tp, most_cp)) {
       const int rest = world / tp / cp;
       if (world / tp % cp != 0) continue;
-      for (const int pp : size_options(choices_.pp, rest, most_pp)) {
+      for (const int pp : sizes_to_try(choices_.pp, rest, most_pp)) {
         if (rest % pp != 0 || choices_.dp.value_or(rest / pp) != rest / pp) continue;
         splits.push_back({.tp = tp,
                           .cp = cp,
@@ -114,8 +117,8 @@ std::vector<Strategy> Space::expert_splits(const Strategy& dense, bool usual_onl
     return splits;
   }
   const int stage_devices = dense.tp * dense.cp * dense.dp;
-  for (const int ep : size_options(choices_.ep, stage_devices, model_.experts->count)) {
-    for (const int etp : size_options(choices_.etp, usual_only ? dense.tp : stage_devices,
+  for (const int ep : sizes_to_try(choices_.ep, stage_devices, model_.experts->count)) {
+    for (const int etp : sizes_to_try(choices_.etp, usual_only ? dense.tp : stage_devices,
                                       std::max(1, stage_devices / ep))) {
       add(ep, etp);
     }
@@ -123,18 +126,18 @@ std::vector<Strategy> Space::expert_splits(const Strategy& dense, bool usual_onl
   return splits;
 }
 
-std::vector<int> Space::micro_batch_options(int dp) const {
+std::vector<int> Space::micro_batches_to_try(int dp) const {
   if (job_.global_batch_size % dp != 0) return {choices_.micro_batch.value_or(1)};
   const int batch = job_.global_batch_size / dp;
   std::vector<int> sizes =
-      size_options(choices_.micro_batch, batch, kMostMicroBatchTokens / job_.seq_length);
+      sizes_to_try(choices_.micro_batch, batch, kMostMicroBatchTokens / job_.seq_length);
   // The largest stays even if it makes too many micro-batches, so that the rules can say so.
   const auto is_too_small = [&](int size) { return batch / size > limits::kMicroBatches; };
   sizes.erase(sizes.begin(), std::find_if_not(sizes.begin(), sizes.end() - 1, is_too_small));
   return sizes;
 }
 
-std::vector<int> Space::vpp_options(int pp) const {
+std::vector<int> Space::vpps_to_try(int pp) const {
   if (choices_.vpp) return {*choices_.vpp};
   if (!layout_.empty()) return {std::max(1, static_cast<int>(layout_.size()) / pp)};
   std::vector<int> vpps = {1};
@@ -153,7 +156,7 @@ std::vector<int> Space::vpp_options(int pp) const {
 std::vector<Strategy> Space::all_variants(const Branch& branch) const {
   Strategy sized = branch.split;
   sized.micro_batch = branch.micro_batches.front();
-  return switch_options(model_, cluster_, job_, choices_, std::move(sized));
+  return switch_variants(rules_, choices_, std::move(sized));
 }
 
 std::vector<Strategy> Space::variants(const Branch& branch) const {
@@ -167,9 +170,9 @@ std::vector<Strategy> Space::variants(const Branch& branch) const {
 
 bool Space::complete(Strategy& variant, const Recomputation& recomputation, int vpp) const {
   recomputation.apply_to(variant);
-  set_vpp(variant, vpp, job_, choices_);
+  set_vpp(variant, vpp, profile(), choices_);
   variant.layout = layout_;
-  return accepts(model_, cluster_, job_, variant);
+  return rules_.accepts(variant);
 }
 
 Strategy Space::most_acceptable(const Branch& branch) const {
@@ -179,12 +182,12 @@ Strategy Space::most_acceptable(const Branch& branch) const {
   for (Strategy& variant : all_variants(branch)) {
     for (const int vpp : branch.vpps) {
       if (complete(variant, recomputations_.front(), vpp)) return variant;
-      if (const int broken = broken_rules(model_, cluster_, job_, variant).count; broken < fewest) {
+      if (const int broken = rules_.broken(variant).count; broken < fewest) {
         fewest = broken;
         best = variant;
       }
       // Nor does any switch mend the sizes.
-      if (broken_size_rules(model_, cluster_, job_, variant).count > 0) return best;
+      if (rules_.broken_sizes(variant).count > 0) return best;
     }
   }
   return best;
@@ -194,18 +197,18 @@ Branches Space::judge_splits(bool usual_only) const {
   Branches branches;
   int fewest = std::numeric_limits<int>::max();
   for (const Strategy& dense : dense_splits(usual_only)) {
-    Branch branch = {dense, micro_batch_options(dense.dp), vpp_options(dense.pp)};
+    Branch branch = {dense, micro_batches_to_try(dense.dp), vpps_to_try(dense.pp)};
     for (Strategy& split : expert_splits(dense, usual_only)) {
       split.micro_batch = branch.micro_batches.front();
       // Most refusals need only the sizes, which cost far less to judge than each variant.
-      const BrokenRules sizes = broken_size_rules(model_, cluster_, job_, split);
+      const BrokenRules sizes = rules_.broken_sizes(split);
       if (sizes.count > 0 && (!branches.legal.empty() || sizes.count >= fewest)) {
         ++branches.refused[sizes.first];
         continue;
       }
       branch.split = std::move(split);
       const Strategy nearest = most_acceptable(branch);
-      const BrokenRules broken = broken_rules(model_, cluster_, job_, nearest);
+      const BrokenRules broken = rules_.broken(nearest);
       if (broken.count == 0) {
         branches.legal.push_back(branch);
         continue;
@@ -213,7 +216,7 @@ Branches Space::judge_splits(bool usual_only) const {
       ++branches.refused[broken.first];
       if (branches.legal.empty() && broken.count < fewest) {
         fewest = broken.count;
-        branches.problem = strategy_problems(model_, cluster_, job_, nearest).front();
+        branches.problem = rules_.problems(nearest).front();
       }
     }
   }
@@ -240,7 +243,7 @@ Problem Space::indivisible_devices() const {
   }
   const std::string devices =
       fmt::format("the {} devices (--nodes {}, each of {})", cluster_.size(), cluster_.nodes,
-                  cluster_.devices_per_node());
+                  cluster_.devices_in(Tier::domain));
   if (choices_.dp) {
     return {fmt::format("TP x CP x PP x DP must equal {}, but it cannot with {}", devices,
                         join(sizes, " ")),
@@ -258,7 +261,7 @@ Strategy Space::stated_strategy() const {
   }
   if (model_.experts) stated.etp = stated.etp.value_or(1);
   if (layout_.empty()) stated.vpp = stated.vpp.value_or(1);
-  Space single(model_, cluster_, job_, std::move(stated));
+  Space single(rules_, std::move(stated));
   single.recomputations_ = {stated_recompute(choices_)};
   const Branches branches = single.branches();
   if (branches.problem) throw Error(*branches.problem);

@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "meshwright/base/error.h"
-#include "meshwright/search/options.h"
+#include "meshwright/predict/estimate/estimator.h"
+#include "meshwright/search/variants.h"
 
 namespace meshwright {
 
@@ -31,12 +32,15 @@ struct Branches {
 /// The strategies that the search chooses from, given what the user has pinned.
 class Space {
  public:
-  /// The first three must outlive it. A pinned layout that is invalid is an Error.
-  Space(const Model& model, const Cluster& cluster, const Job& job, StrategyChoices choices);
+  /// What the rules refer to must outlive it. A pinned layout that is invalid is an Error.
+  Space(Rules rules, StrategyChoices choices);
 
   const Model& model() const { return model_; }
   const Cluster& cluster() const { return cluster_; }
   const Job& job() const { return job_; }
+  const Profile& profile() const { return rules_.profile; }
+  const StrategyChoices& choices() const { return choices_; }
+  Estimator estimator() const { return {model_, cluster_, job_, profile()}; }
   /// What a device leaves for the job, after the headroom.
   double capacity_gib() const { return cluster_.device.memory_gib - job_.memory_headroom_gib; }
   /// Empty if none is pinned.
@@ -59,14 +63,15 @@ class Space {
  private:
   std::vector<Strategy> dense_splits(bool usual_only) const;
   std::vector<Strategy> expert_splits(const Strategy& dense, bool usual_only) const;
-  std::vector<int> micro_batch_options(int dp) const;
-  std::vector<int> vpp_options(int pp) const;
+  std::vector<int> micro_batches_to_try(int dp) const;
+  std::vector<int> vpps_to_try(int pp) const;
   std::vector<Strategy> all_variants(const Branch& branch) const;
   Branches judge_splits(bool usual_only) const;
   /// A strategy of the branch that breaks as few rules as any.
   Strategy most_acceptable(const Branch& branch) const;
   Problem indivisible_devices() const;
 
+  Rules rules_;
   const Model& model_;
   const Cluster& cluster_;
   const Job& job_;

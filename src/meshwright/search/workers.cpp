@@ -22,7 +22,8 @@ void Workers::for_each(size_t count, size_t run_length,
     try {
       std::unique_ptr<Estimator>& estimator = estimators_[worker];
       if (!estimator) {
-        estimator = std::make_unique<Estimator>(space_.model(), space_.cluster(), space_.job());
+        estimator = std::make_unique<Estimator>(space_.model(), space_.cluster(), space_.job(),
+                                                space_.profile());
       }
       for (size_t first = next.fetch_add(run_length); first < count;
            first = next.fetch_add(run_length)) {

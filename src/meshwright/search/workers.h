@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 #include "meshwright/search/space.h"
 
 namespace meshwright {

@@ -8,8 +8,9 @@
 #include "meshwright/base/error.h"
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
+#include "meshwright/frameworks/profiles.h"
 #include "meshwright/parallel/rules.h"
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 #include "meshwright/search/balance.h"
 #include "meshwright/tasks/setting.h"
 
@@ -56,10 +57,11 @@ BalanceResult balance_layout(const BalanceRequest& request) {
                              .overlap = {.p2p = request.vpp > 1}};
   const Job job = {.seq_length = reference_sequence(model),
                    .global_batch_size = strategy.micro_batch * strategy.dp * strategy.pp};
-  const std::vector<Problem> problems = strategy_problems(model, cluster, job, strategy);
+  const std::vector<Problem> problems =
+      Rules(model, cluster, job, profile_of(job)).problems(strategy);
   if (!problems.empty()) throw Error(problems.front());
 
-  const LayerCosts costs = Estimator(model, cluster, job).layer_costs(strategy);
+  const LayerCosts costs = Estimator(model, cluster, job, profile_of(job)).layer_costs(strategy);
   result.layout = balanced_layouts(costs, request.pp, request.vpp, model.mtp_layers).front();
   result.stage_seconds = stage_seconds(costs, result.layout);
   result.assumptions = {

@@ -8,10 +8,10 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/error.h"
+#include "meshwright/calibrate/run_fit.h"
 #include "meshwright/cluster/collective_timer.h"
 #include "meshwright/cluster/device_figures.h"
-#include "meshwright/tasks/run_fit.h"
-#include "meshwright/workload/blocks.h"
+#include "meshwright/workload/blocks/core_attention.h"
 #include "meshwright/workload/kernel_timer.h"
 
 namespace meshwright {
@@ -38,7 +38,8 @@ auto log_errors(const std::vector<Row>& rows, Predict predict) {
 
 double predict_product(const Device& device, const ProductTime& row) {
   const KernelTimer kernels(device);
-  const double seconds = kernels.seconds(product_operator("", row.m, row.n, row.k, 1, row.fp8));
+  const double seconds = kernels.seconds(product_operator(
+      "", row.m, row.n, row.k, 1, row.fp8 ? NumberFormat::fp8 : NumberFormat::bf16));
   // A lone fp8 product is timed with the cast of its input.
   return seconds + (row.fp8 ? kernels.seconds(memory_operator("", 3.0 * row.m * row.k)) : 0);
 }
@@ -79,7 +80,7 @@ std::vector<double> run_errors(Device device, const std::vector<Run>& runs) {
       if (figure.evidence != Evidence::data_sheet) figure.in(cluster.device) = figure.in(device);
     }
     errors.push_back(
-        std::log(predict_run(run, cluster, {}).step_seconds / run.step_seconds.value_or(0)));
+        std::log(predict_run(run, cluster).step_seconds / run.step_seconds.value_or(0)));
   }
   return errors;
 }

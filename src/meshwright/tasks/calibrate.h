@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "meshwright/calibrate/measurements.h"
 #include "meshwright/cluster/device.h"
-#include "meshwright/tasks/measurements.h"
 #include "meshwright/tasks/validate.h"
 
 namespace meshwright {

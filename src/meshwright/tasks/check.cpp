@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/text.h"
+#include "meshwright/frameworks/planning.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/stage_sizes.h"
-#include "meshwright/predict/estimator.h"
 #include "meshwright/tasks/simulate.h"
 
 namespace meshwright {
@@ -36,7 +36,7 @@ std::optional<int> longest_sequence(Setting setting, const Strategy& strategy) {
   while (too_many - fitting > 1) {
     const int64_t steps = std::midpoint(fitting, too_many);
     setting.job.seq_length = static_cast<int>(steps * step);
-    Estimator estimator(setting.model, setting.cluster, setting.job);
+    Estimator estimator = estimator_of(setting);
     (estimator.predict_memory(strategy).fits ? fitting : too_many) = steps;
   }
   return fitting > 0 ? std::optional(static_cast<int>(fitting * step)) : std::nullopt;

@@ -1,44 +1,11 @@
 #include "meshwright/tasks/describe.h"
 
-#include <utility>
-
 #include <fmt/format.h>
 
 #include "meshwright/base/numbers.h"
-#include "meshwright/cluster/environment.h"
-#include "meshwright/parallel/megatron_args.h"
-#include "meshwright/parallel/rules.h"
-#include "meshwright/parallel/transformer_engine.h"
-#include "meshwright/predict/margins.h"
+#include "meshwright/predict/estimate/margins.h"
 
 namespace meshwright {
-
-Plan make_plan(const Setting& setting, Estimator& estimator, Strategy strategy,
-               Prediction prediction) {
-  const Device& device = setting.cluster.device;
-  Plan plan = {.strategy = std::move(strategy), .prediction = std::move(prediction)};
-  plan.device_order = device.node.ids_at(estimator.device_order(plan.strategy));
-  plan.environment = device_environment(device.vendor, plan.device_order);
-  plan.environment.merge(megatron_environment(device, setting.job, plan.strategy));
-  plan.megatron_args = megatron_args(setting.model, device, setting.job, plan.strategy);
-  plan.files = megatron_files(setting.job);
-  plan.model_gaps = megatron_model_gaps(setting.model, setting.job);
-  plan.launch_notes = environment_notes(device.vendor, plan.device_order);
-  append(plan.launch_notes, megatron_notes(setting.model, device, setting.job, plan.strategy));
-  plan.prediction.max_routing_imbalance = estimator.max_routing_imbalance(plan.strategy);
-  return plan;
-}
-
-void settle_attention(Setting& setting, std::vector<std::string>& warnings) {
-  Job& job = setting.job;
-  if (job.framework != Framework::megatron || !job.flash_attention) return;
-  const std::optional<std::string> cause =
-      why_attention_is_unfused(setting.model, setting.cluster.device);
-  if (!cause) return;
-  job.flash_attention = false;
-  warnings.push_back(*cause +
-                     ", so Transformer Engine runs attention unfused, and it is priced so");
-}
 
 std::optional<std::string> describe_skew_risk(const Setting& setting,
                                               const Prediction& prediction) {
@@ -55,7 +22,7 @@ std::vector<std::string> list_assumptions(const Setting& setting, const Estimato
                                           const Strategy& strategy) {
   std::vector<std::string> assumptions = estimator.assumptions(strategy);
   assumptions.push_back(
-      fmt::format("Rules and flags are those of {}.", framework_version(setting.job.framework)));
+      fmt::format("Rules and flags are those of {}.", profile_of(setting.job).title));
   if (setting.model.multimodal) {
     assumptions.emplace_back("Only the text model is counted, not the encoders beside it.");
   }

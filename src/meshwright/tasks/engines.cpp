@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "meshwright/predict/link_engine.h"
+#include "meshwright/predict/lowering/link_engine.h"
 
 namespace meshwright {
 

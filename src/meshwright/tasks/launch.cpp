@@ -1,17 +1,16 @@
 #include "meshwright/tasks/launch.h"
 
 #include <algorithm>
-#include <array>
-#include <utility>
+#include <iterator>
 
 #include <fmt/format.h>
 
 #include "meshwright/base/limits.h"
+#include "meshwright/frameworks/megatron/read/launch_problems.h"
+#include "meshwright/frameworks/planning.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/rank_groups.h"
 #include "meshwright/parallel/rules.h"
-#include "meshwright/parallel/transformer_engine.h"
-#include "meshwright/tasks/describe.h"
 
 namespace meshwright {
 namespace {
@@ -69,38 +68,7 @@ bool place_ranks(const Cluster& cluster, PlacedLaunch& placed) {
   });
 }
 
-void add_device_problems(const Launch& launch, const Device& device,
-                         std::vector<Problem>& problems) {
-  if (!launch.flags.contains("moe-grouped-gemm") || has_grouped_gemm(device)) return;
-  problems.push_back(
-      {fmt::format("--moe-grouped-gemm needs compute capability 8.0, but {} has {:.1f}",
-                   device.name, cuda_capability(device)),
-       "drop --moe-grouped-gemm"});
-}
-
-/// The rules speak of our short options, and a script has Megatron's.
-void use_megatron_names(std::string& text) {
-  constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"--tp ", "--tensor-model-parallel-size "},
-      {"--cp ", "--context-parallel-size "},
-      {"--pp ", "--pipeline-model-parallel-size "},
-      {"--ep ", "--expert-model-parallel-size "},
-      {"--etp ", "--expert-tensor-parallel-size "},
-      {"--vpp ", "VPP "},
-  });
-  for (const auto& [ours, theirs] : kNames) {
-    // A command of ours that a fix ends in keeps its options.
-    for (size_t at = text.find(ours); at < text.find("meshwright "); at = text.find(ours, at)) {
-      text.replace(at, ours.size(), theirs);
-    }
-  }
-}
-
 }  // namespace
-
-void Launch::approximate(std::string_view given, std::string_view priced_as) {
-  warnings.push_back(fmt::format("{} is not modelled; it is priced as {}", given, priced_as));
-}
 
 PlacedLaunch place_launch(const Launch& launch, const Cluster& cluster) {
   PlacedLaunch placed{
@@ -120,11 +88,11 @@ PlacedLaunch place_launch(const Launch& launch, const Cluster& cluster) {
     job.global_batch_size = static_cast<int>(
         std::min<int64_t>(int64_t{strategy.micro_batch} * strategy.dp, limits::kGlobalBatch));
   }
-  settle_attention(placed.setting, placed.warnings);
-  add_device_problems(launch, cluster.device, placed.problems);
+  settle_job(placed.setting, placed.warnings);
+  std::ranges::move(unavailable_flags(launch, cluster.device), std::back_inserter(placed.problems));
   placed.setting_is_valid = passes(placed.problems, [&] { require_valid(placed.setting); });
   if (has_ranks) {
-    const std::vector<Problem> broken = strategy_problems(launch.model, cluster, job, strategy);
+    const std::vector<Problem> broken = rules_of(placed.setting).problems(strategy);
     placed.problems.insert(placed.problems.end(), broken.begin(), broken.end());
     placed.strategy_is_valid = has_stages && broken.empty();
   }

@@ -8,7 +8,7 @@
 
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
-#include "meshwright/predict/margins.h"
+#include "meshwright/predict/estimate/margins.h"
 #include "meshwright/search/leanest.h"
 #include "meshwright/search/search.h"
 #include "meshwright/tasks/describe.h"
@@ -30,12 +30,12 @@ std::vector<Rejection> list_rejections(const Branches& branches, const SearchRes
 }
 
 std::optional<Plan> best_with_swap(Setting setting, const PlanRequest& request) {
-  if (setting.job.swap_optimizer || setting.job.framework == Framework::megatron) return {};
+  if (setting.job.swap_optimizer || !profile_of(setting.job).can.swap_optimizer) return {};
   setting.job.swap_optimizer = true;
-  const Space space(setting.model, setting.cluster, setting.job, request.choices);
+  const Space space = space_of(setting, request.choices);
   SearchResult found = search(space, space.branches().legal, {.threads = request.threads});
   if (found.best.empty()) return std::nullopt;
-  Estimator estimator(setting.model, setting.cluster, setting.job);
+  Estimator estimator = estimator_of(setting);
   return make_plan(setting, estimator, found.best[0].strategy, found.best[0].prediction);
 }
 
@@ -104,8 +104,7 @@ void explain_shortfall(Plan closest, Estimator& estimator, const PlanRequest& re
                                   : shortfall.closest.prediction;
   shortfall.pp_rank = fullest_rank(too_full).pp_rank;
   shortfall.over_gib = over_gib(setting, too_full);
-  shortfall.fewest_nodes =
-      fewest_nodes(setting.model, setting.cluster, setting.job, request.choices, 1);
+  shortfall.fewest_nodes = fewest_nodes(space_of(setting, request.choices), 1);
   shortfall.with_swap = best_with_swap(setting, request);
   result.problem = describe_shortfall(setting, shortfall, request.choices != StrategyChoices{});
   result.shortfall = std::move(shortfall);
@@ -125,9 +124,9 @@ PlanResult plan(const Setting& given, const PlanRequest& request) {
   require_count_in(request.top, 1, kMostPlans, "--top");
   require_count_in(request.threads, 0, kMostThreads, "--threads");
   PlanResult result = {.setting = given, .warnings = list_warnings(given)};
-  settle_attention(result.setting, result.warnings);
+  settle_job(result.setting, result.warnings);
   const Setting& setting = result.setting;
-  const Space space(setting.model, setting.cluster, setting.job, request.choices);
+  const Space space = space_of(setting, request.choices);
   Branches branches = space.branches();
   if (branches.problem && request.choices != StrategyChoices{}) throw Error(*branches.problem);
   const SearchResult found =
@@ -140,7 +139,7 @@ PlanResult plan(const Setting& given, const PlanRequest& request) {
     return result;
   }
 
-  Estimator estimator(setting.model, setting.cluster, setting.job);
+  Estimator estimator = estimator_of(setting);
   for (const Candidate& candidate : found.best) {
     result.plans.push_back(make_plan(setting, estimator, candidate.strategy, candidate.prediction));
   }

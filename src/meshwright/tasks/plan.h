@@ -7,26 +7,11 @@
 #include <vector>
 
 #include "meshwright/base/error.h"
-#include "meshwright/parallel/strategy.h"
-#include "meshwright/predict/prediction.h"
+#include "meshwright/frameworks/plan.h"
 #include "meshwright/tasks/requests.h"
 #include "meshwright/tasks/setting.h"
 
 namespace meshwright {
-
-struct Plan {
-  Strategy strategy;
-  Prediction prediction;
-  std::vector<int> device_order;  ///< The vendor's id of each local rank's device.
-  std::map<std::string, std::string> environment;
-  std::vector<std::string> megatron_args;    ///< Unquoted words.
-  std::map<std::string, std::string> files;  ///< Those that the arguments name, with their text.
-  /// How the model that the framework builds differs from the one asked for.
-  std::vector<std::string> model_gaps;
-  std::vector<std::string> launch_notes;  ///< What else to know or do before the launch.
-
-  bool operator==(const Plan&) const = default;
-};
 
 struct PlanRequest : JobRequest {
   int top = 5;

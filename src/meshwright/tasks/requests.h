@@ -3,20 +3,11 @@
 #include <optional>
 #include <string>
 
+#include "meshwright/cluster/request.h"
 #include "meshwright/parallel/choices.h"
 #include "meshwright/parallel/job.h"
 
 namespace meshwright {
-
-struct ClusterRequest {
-  std::string device;  ///< A built-in name or a device file.
-  int nodes = 0;
-  // Where they differ from the device's usual node:
-  std::optional<int> devices_per_node;
-  std::string topology;  ///< A file with a vendor tool's dump, or JSON.
-  std::optional<double> inter_node_gbps;
-  double oversubscription = 1;
-};
 
 /// A training job on a cluster, as the user states it.
 struct JobRequest {

@@ -7,75 +7,13 @@
 #include "meshwright/base/error.h"
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
-#include "meshwright/cluster/device_file.h"
-#include "meshwright/cluster/dumps/dump.h"
-#include "meshwright/model/check.h"
+#include "meshwright/frameworks/planning.h"
 #include "meshwright/model/config.h"
-#include "meshwright/parallel/rules.h"
+#include "meshwright/model/validity.h"
+#include "meshwright/parallel/precision.h"
 
 namespace meshwright {
 namespace {
-
-constexpr double kLeastGbps = 1e-3;
-constexpr double kMostGbps = 1e6;
-
-void add_warning(std::vector<std::string>* warnings, std::string warning) {
-  if (warnings != nullptr) warnings->push_back(std::move(warning));
-}
-
-/// As many copies of `board` as hold `devices` devices, joined only by PCIe.
-Topology repeat_board(const Topology& board, int devices) {
-  Topology node = Topology::wired(std::vector(devices, std::vector(devices, 0)));
-  const int size = board.size();
-  for (int a = 0; a < devices; ++a) {
-    for (int b = 0; b < devices; ++b) {
-      const bool together = a / size == b / size;
-      node.direct[a][b] = together ? board.direct[a % size][b % size] : 0;
-      node.via_switch[a][b] = together ? board.via_switch[a % size][b % size] : 0;
-      node.pcie[a][b] = together ? board.pcie[a % size][b % size] : PcieDistance::sys;
-    }
-  }
-  return node;
-}
-
-Topology resize_node(const Device& device, int devices, std::vector<std::string>* warnings) {
-  const Topology& usual = device.node;
-  if (devices <= usual.size()) return usual.first(devices);
-  const bool switched = usual.has_switch() && usual.is_uniform();
-  add_warning(warnings,
-              fmt::format("the usual {} node has {} devices, so these {} are taken to be {}; give "
-                          "--topology if they are not",
-                          device.name, usual.size(), devices,
-                          switched ? "on one switch" : "such boards, joined by PCIe"));
-  return switched ? Topology::switched(devices, usual.via_switch[0][1])
-                  : repeat_board(usual, devices);
-}
-
-Topology node_from_dump(const ClusterRequest& request, const Device& device,
-                        std::vector<std::string>* warnings) {
-  TopologyDump dump = load_topology(request.topology);
-  for (std::string& warning : dump.warnings) add_warning(warnings, std::move(warning));
-  if (dump.vendor && *dump.vendor != device.vendor && device.vendor != Vendor::other) {
-    add_warning(warnings, fmt::format("{} describes {} devices, but each of its links is given "
-                                      "the speed of one on {}",
-                                      request.topology, name_of(*dump.vendor), device.name));
-  }
-  const int devices = request.devices_per_node.value_or(dump.topology.size());
-  if (devices > dump.topology.size()) {
-    throw Error(fmt::format("--devices-per-node is {}, but {} describes {} devices", devices,
-                            request.topology, dump.topology.size()),
-                "leave out --devices-per-node, or give the whole node's topology");
-  }
-  return dump.topology.first(devices);
-}
-
-void require_valid_cluster(const Cluster& cluster) {
-  require_count_in(cluster.nodes, 1, limits::kDevices, "--nodes");
-  require_count_in(int64_t{cluster.nodes} * cluster.devices_per_node(), 1, limits::kDevices,
-                   "the number of devices (--nodes x the devices of a node)");
-  constexpr double kMostOversubscription = 1024;
-  require_real_in(cluster.oversubscription, 1, kMostOversubscription, "--oversubscription");
-}
 
 void require_valid_job(const Setting& setting) {
   const Job& job = setting.job;
@@ -93,17 +31,17 @@ void require_valid_job(const Setting& setting) {
 }
 
 void require_precision(const Device& device, Precision precision) {
-  const bool is_fp8 = precision == Precision::fp8 || precision == Precision::fp8_mlp;
-  if (is_fp8 ? device.fp8_tflops > 0 : precision == Precision::fp16 || device.has_bf16) return;
+  const NumberFormat format = recipe_of(precision).mlp_gemms;
+  if (has_gemms(device, format)) return;
   throw Error(fmt::format("--precision is {}, but {} has no {} products", name_of(precision),
-                          device.name, is_fp8 ? "fp8" : "bf16"),
+                          device.name, row_of(format).name),
               fmt::format("use --precision {}", device.has_bf16 ? "bf16" : "fp16"));
 }
 
 }  // namespace
 
 Framework usual_framework(const Device& device) {
-  return device.vendor == Vendor::ascend ? Framework::mindspeed : Framework::megatron;
+  return framework_for(device);
 }
 
 Model resolve_model(const std::string& name_or_path, std::optional<int> mtp_num_layers) {
@@ -113,39 +51,17 @@ Model resolve_model(const std::string& name_or_path, std::optional<int> mtp_num_
   return model;
 }
 
-Cluster resolve_cluster(const ClusterRequest& request, std::vector<std::string>* warnings) {
-  Cluster cluster = {.device = load_device(request.device),
-                     .nodes = request.nodes,
-                     .oversubscription = request.oversubscription};
-  Device& device = cluster.device;
-  require_count_in(request.devices_per_node.value_or(1), 1, limits::kDevicesPerNode,
-                   "--devices-per-node");
-  if (!request.topology.empty()) {
-    device.node = node_from_dump(request, device, warnings);
-    device.sources["node"] = "given with --topology";
-  } else if (request.devices_per_node) {
-    device.node = resize_node(device, *request.devices_per_node, warnings);
-  }
-  if (request.inter_node_gbps) {
-    require_real_in(*request.inter_node_gbps, kLeastGbps, kMostGbps, "--inter-node-gbps");
-    device.interconnect.inter_node_gbps = *request.inter_node_gbps;
-    device.sources["inter_node_gbps"] = "given with --inter-node-gbps";
-  }
-  require_valid_cluster(cluster);
-  return cluster;
-}
-
 Setting resolve_setting(const JobRequest& request, std::vector<std::string>* warnings) {
   Setting setting = {.model = resolve_model(request.model, request.mtp_num_layers),
                      .cluster = resolve_cluster(request.cluster, warnings),
                      .job = request.job};
   const Device& device = setting.cluster.device;
   Job& job = setting.job;
-  if (job.framework == Framework::megatron) job.framework = usual_framework(device);
-  job.framework = request.framework.value_or(job.framework);
+  job.framework = request.framework.value_or(framework_for(device, job.framework));
   if (!request.precision && job.precision == Precision::bf16 && !device.has_bf16) {
     job.precision = Precision::fp16;
-    add_warning(warnings, fmt::format("{} has no bf16, so the job is in fp16", device.name));
+    if (warnings != nullptr)
+      warnings->push_back(fmt::format("{} has no bf16, so the job is in fp16", device.name));
   }
   job.precision = request.precision.value_or(job.precision);
   require_valid(setting);
@@ -154,10 +70,10 @@ Setting resolve_setting(const JobRequest& request, std::vector<std::string>* war
 
 void require_valid(const Setting& setting) {
   require_valid(setting.model, setting.model.name);
-  require_valid_cluster(setting.cluster);
+  require_valid(setting.cluster);
   require_valid_job(setting);
   require_precision(setting.cluster.device, setting.job.precision);
-  const std::vector<Problem> problems = job_problems(setting.model, setting.job);
+  const std::vector<Problem> problems = rules_of(setting).job_problems();
   if (!problems.empty()) throw Error(problems.front());
 }
 

@@ -43,15 +43,16 @@ SimulateResult simulate_choices(Setting setting, const StrategyChoices& choices,
                                 std::vector<std::string> warnings, const SimulateOptions& options) {
   SimulateResult result = {.setting = std::move(setting), .warnings = std::move(warnings)};
   apply_options(options, result);
-  settle_attention(result.setting, result.warnings);
+  settle_job(result.setting, result.warnings);
   const auto& [model, cluster, job] = result.setting;
-  const Space space(model, cluster, job, choices);
+  const Space space = space_of(result.setting, choices);
   Strategy strategy = space.stated_strategy();
-  Estimator estimator(model, cluster, job);
+  Estimator estimator = space.estimator();
   if (strategy.layout.empty()) strategy.layout = fastest_layout(space, estimator, strategy);
 
   result.plan = make_plan(result.setting, estimator, strategy, estimator.predict(strategy));
-  const TrainingStep step(model, cluster, job, strategy, estimator.device_order(strategy));
+  const TrainingStep step(model, cluster, job, space.profile(), strategy,
+                          estimator.device_order(strategy));
   if (result.engine == Engine::links) {
     run_programs(write_programs(step), options, result);
   } else {

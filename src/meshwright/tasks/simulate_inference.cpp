@@ -103,7 +103,8 @@ CpAlgorithm faster_algorithm(const Setting& setting, const Strategy& strategy,
   if (inference.phase == InferencePhase::decode) return CpAlgorithm::pass_q;
   const auto latency = [&](CpAlgorithm algorithm) {
     inference.cp_algorithm = algorithm;
-    return InferenceStep(setting.model, setting.cluster, setting.job, strategy, inference)
+    return InferenceStep(setting.model, setting.cluster, setting.job, profile_of(setting.job),
+                         strategy, inference)
         .predict()
         .step_seconds;
   };
@@ -178,7 +179,8 @@ SimulateResult simulate_inference(const JobRequest& request, const Inference& in
   if (settled.cp_algorithm == CpAlgorithm::automatic) {
     settled.cp_algorithm = faster_algorithm(setting, plan.strategy, inference);
   }
-  const InferenceStep step(setting.model, setting.cluster, setting.job, plan.strategy, settled);
+  const InferenceStep step(setting.model, setting.cluster, setting.job, profile_of(setting.job),
+                           plan.strategy, settled);
   plan.prediction = step.predict();
   plan.device_order = setting.cluster.device.node.ids_at(step.device_order());
   plan.device_order.resize(std::min<size_t>(plan.device_order.size(), plan.strategy.world_size()));

@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "meshwright/tasks/run_fit.h"
+#include "meshwright/calibrate/run_fit.h"
 
 namespace meshwright {
 namespace {
@@ -138,7 +138,7 @@ ValidateResult validate(const std::vector<Run>& runs, bool leave_models_out) {
     result.fitted = from_all.list();
     predictions = predict_left_out(runs, from_all);
   } else {
-    for (const Run& run : runs) predictions.push_back(predict_run(run, run.setting.cluster, {}));
+    for (const Run& run : runs) predictions.push_back(predict_run(run, run.setting.cluster));
   }
   for (size_t i = 0; i < runs.size(); ++i) {
     result.runs.push_back({runs[i].id, predictions[i].step_seconds, predictions[i].peak_memory_gib,

@@ -1,8 +1,9 @@
+#include "meshwright/workload/data_parallel.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "meshwright/base/units.h"
-#include "meshwright/workload/parameters.h"
 #include "meshwright/workload/workload.h"
 
 namespace meshwright {
@@ -11,11 +12,11 @@ namespace {
 /// How many messages `elements` parameters travel in.
 int bucket_count(const WorkContext& context, double elements, bool overlapped) {
   const Strategy& strategy = context.strategy;
-  // PyTorch's DDP fills buckets of 25 MiB. Megatron's hold 40M parameters, or 1M for each replica,
-  // and it cuts them only to overlap.
-  if (context.is_megatron() && !overlapped) return 1;
-  const double bucket = context.is_megatron() ? std::max(40e6, 1e6 * strategy.dp * strategy.cp)
-                                              : 25 * kMiB / context.gradient_bytes();
+  const Runtime& runtime = context.profile.runtime;
+  if (!overlapped && !runtime.always_buckets) return 1;
+  const double bucket =
+      std::max({runtime.bucket_mib * kMiB / context.gradient_bytes(), runtime.bucket_parameters,
+                runtime.bucket_parameters_per_replica * strategy.dp * strategy.cp});
   // A bucket never cuts a parameter, so there are seldom more than this in a stage.
   constexpr double kMostBuckets = 64;
   return static_cast<int>(std::clamp(std::floor(elements / bucket), 1.0, kMostBuckets));
@@ -50,10 +51,9 @@ Operators gradient_reduction(const WorkContext& context, const ParameterTotals& 
     reduce(Collective::all_gather, GroupKind::dp_cp, stage.hook.all_gather_bytes, elements);
     return ops;
   }
-  // Muon's owners hold whole matrices. Megatron lays its buffers out so that each falls within one
-  // shard; MindSpeed all-reduces them, as DDP does everything.
-  const bool has_shards = context.job.framework == Framework::megatron ||
-                          (context.is_megatron() && context.job.optimizer == Optimizer::adam);
+  const Runtime& runtime = context.profile.runtime;
+  const bool has_shards = context.job.optimizer == Optimizer::adam ? runtime.scatters_for_adam
+                                                                   : runtime.scatters_for_muon;
   const bool scatters = strategy.distributed_optimizer && has_shards;
   const Collective collective = scatters ? Collective::reduce_scatter : Collective::all_reduce;
   const double bytes = context.gradient_bytes();
@@ -66,7 +66,8 @@ Operators parameter_gather(const WorkContext& context, const ParameterTotals& st
   Operators ops;
   if (!context.strategy.distributed_optimizer) return ops;
   const auto gather = [&](const ReplicatedParameters& part, GroupKind group) {
-    const double bytes = part.elements * (context.has_masters() ? 2 : 4);
+    const double bytes = part.elements * bytes_of(context.has_masters() ? context.recipe().gather
+                                                                        : NumberFormat::fp32);
     append_buckets(context, collective_operator("weights", Collective::all_gather, group, bytes),
                    part.elements, context.strategy.overlap.param_gather, ops);
   };
@@ -81,6 +82,23 @@ Operators embedding_reduction(const WorkContext& context) {
   const double elements = padded_vocabulary(context) / context.strategy.tp * model.hidden;
   return {collective_operator("embedding gradient", Collective::all_reduce, GroupKind::embedding,
                               elements * context.gradient_bytes())};
+}
+
+ExchangeTiming reduction_timing(const WorkContext& context, int stage) {
+  using enum ExchangeTiming::Overlap;
+  const Strategy& strategy = context.strategy;
+  if (!strategy.overlap.grad_reduce) return {none};
+  if (context.profile.runtime.always_buckets) return {by_layer};
+  // The interleaved schedule starts a reduction only after a pass. Its ranks start theirs at the
+  // same moment, or each would slow the same micro-batch in turn.
+  if (strategy.vpp > 1) return {by_stage, stage >= strategy.pp ? stage % strategy.pp : 0};
+  return {stage == 0 ? by_layer : by_stage};
+}
+
+ExchangeTiming gather_timing(const WorkContext& context, int stage) {
+  using enum ExchangeTiming::Overlap;
+  if (!context.strategy.overlap.param_gather) return {none};
+  return {context.profile.runtime.always_buckets || stage == 0 ? by_layer : by_stage};
 }
 
 }  // namespace meshwright

@@ -1,8 +1,10 @@
 #include "meshwright/workload/inference_layers.h"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
-#include "meshwright/workload/inference_attention.h"
+#include "meshwright/workload/blocks/blocks.h"
 #include "meshwright/workload/layer_builder.h"
 
 namespace meshwright {
@@ -12,25 +14,30 @@ namespace {
 Operator without_idle_experts(const Operator& op) {
   if (op.kind != OperatorKind::product || op.batch <= 1) return op;
   const double busy = std::ceil(op.batch * -std::expm1(-op.m));
-  Operator lean = product_operator(op.name, op.m * op.batch / busy, op.n, op.k, busy, op.fp8);
+  Operator lean = product_operator(op.name, op.m * op.batch / busy, op.n, op.k, busy, op.format);
   lean.efficiency = op.efficiency;
   return lean;
 }
 
-InferenceLayer forward_only(const LayerWork& work, const InferenceAttention& attention) {
+InferenceLayer forward_only(const LayerWork& work, const std::vector<BlockCache>& caches = {}) {
   // What training saves of a layer is all that its forward pass makes.
-  InferenceLayer layer{.cache_bytes = attention.cache_bytes,
-                       .working = work.activations.saved + ActivationBytes{attention.buffer_bytes}};
+  InferenceLayer layer{.working = work.activations.saved};
+  for (const BlockCache& cache : caches) {
+    layer.cache_bytes += cache.cache_bytes;
+    layer.working.fixed += cache.buffer_bytes;
+  }
+  auto next = caches.begin();
   for (const Operator& op : work.forward) {
-    if (op.kind == OperatorKind::attention) {
-      layer.operators.insert(layer.operators.end(), attention.operators.begin(),
-                             attention.operators.end());
-    } else {
+    if (op.kind != OperatorKind::attention) {
       layer.operators.push_back(without_idle_experts(op));
+      continue;
     }
+    next = std::find_if(next, caches.end(),
+                        [](const BlockCache& cache) { return !cache.operators.empty(); });
+    layer.operators = std::move(layer.operators) + (next++)->operators;
   }
   for (const Weight& weight : work.weights) {
-    layer.weight_bytes += weight.elements() * (weight.fp8 ? 1 : kActivationBytes);
+    layer.weight_bytes += weight.elements() * bytes_of(weight.format);
   }
   return layer;
 }
@@ -39,11 +46,7 @@ InferenceLayer forward_only(const LayerWork& work, const InferenceAttention& att
 LayerWork describe_head(const WorkContext& context) {
   LayerBuilder builder(context);
   builder.norm(context.tokens(), context.model.hidden);
-  builder.linear({.name = "logits",
-                  .inputs = 1.0 * context.model.hidden,
-                  .outputs = padded_vocabulary(context),
-                  .cut = Linear::Cut::columns,
-                  .hidden = false});
+  builder.linear(vocabulary_table(context.model, padded_vocabulary(context)));
   const double logits = context.tokens() * padded_vocabulary(context) * kActivationBytes;
   builder.exchange("logits", Collective::all_gather, GroupKind::tp, logits);
   builder.save(logits);
@@ -62,24 +65,28 @@ InferenceLayers describe_inference(const WorkContext& context, const LayerKinds&
   Strategy strategy = context.strategy;
   strategy.cp = 1;
   strategy.micro_batch = static_cast<int>(share.query_sequences);
-  const WorkContext local{context.model, context.cluster, job, strategy, context.software};
+  const WorkContext local{context.model, context.cluster, job, strategy, context.profile};
   const std::vector<LayerWork> training = describe_layers(local, kinds);
 
   InferenceLayers layers{std::vector<InferenceLayer>(training.size()), local.residual_bytes()};
-  layers.kinds[LayerKinds::kEmbedding] = forward_only(training[LayerKinds::kEmbedding], {});
-  for (int layer = 0; layer < context.model.num_layers(); ++layer) {
-    InferenceLayer& kind = layers.kinds[kinds.decoder(layer)];
-    if (!kind.operators.empty()) continue;
-    kind = forward_only(
-        training[kinds.decoder(layer)],
-        describe_attention(context, kernels, inference, context.model.layers[layer].window));
+  layers.kinds[LayerKinds::kEmbedding] = forward_only(training[LayerKinds::kEmbedding]);
+  const InferencePass pass{context, kernels, inference};
+  int kind = LayerKinds::kFirstDecoder;
+  for (const Layer& layer : kinds.architecture().kinds()) {
+    std::vector<BlockCache> caches;
+    for (const Block& block : layer.blocks) {
+      caches.push_back(
+          std::visit([&](const auto& shape) { return describe_cache(pass, shape); }, block));
+    }
+    layers.kinds[kind] = forward_only(training[kind], caches);
+    kind += LayerKinds::kWithTwin;
   }
 
   job.seq_length = 1;
   strategy.sequence_parallel = strategy.overlap.tp = false;
   LayerWork head = describe_head(local);
   head.weights = training[LayerKinds::kLoss].weights;
-  layers.kinds[LayerKinds::kLoss] = forward_only(head, {});
+  layers.kinds[LayerKinds::kLoss] = forward_only(head);
   return layers;
 }
 

@@ -44,21 +44,24 @@ double soft_roofline(double compute, double memory) {
 
 KernelTimer::KernelTimer(const Device& device)
     : compute_units_(device.compute_units),
-      product_rate_(device.bf16_tflops * kTera * device.kernels.gemm_efficiency),
-      fp8_rate_(device.fp8_tflops * kTera * device.kernels.fp8_efficiency),
       attention_rate_(device.bf16_tflops * kTera * device.kernels.attention_efficiency),
       memory_rate_(device.hbm_tb_per_s * kTera * device.kernels.memory_efficiency),
       host_link_rate_(device.interconnect.host_gb_per_s * kGiga * kHostLinkEfficiency),
       ramp_depth_(device.kernels.gemm_ramp_depth),
       launch_seconds_(device.kernels.kernel_launch_us * kMicro),
-      host_launch_seconds_(device.kernels.host_launch_us * kMicro) {}
+      host_launch_seconds_(device.kernels.host_launch_us * kMicro) {
+  for (size_t format = 0; format < gemm_rates_.size(); ++format) {
+    const NumberFormatRow& row = kNumberFormats[format];
+    if (row.peak_tflops == nullptr) continue;
+    gemm_rates_[format] = device.*row.peak_tflops * kTera * device.kernels.*row.efficiency;
+  }
+}
 
 KernelTimer::KernelTimer(const Cluster& cluster, const SoftwareCosts& software)
     : KernelTimer(cluster.device) {
   const double clock = cluster.device.kernels.sustained_speed /
-                       (1 + software.straggle_per_doubling * std::log2(cluster.nodes));
-  product_rate_ *= clock;
-  fp8_rate_ *= clock;
+                       (1 + software.straggle_per_doubling * std::log2(cluster.count(Tier::host)));
+  for (double& rate : gemm_rates_) rate *= clock;
   // Attention leaves the matrix units idle more often, draws less power and is slowed half as much.
   attention_rate_ *= std::sqrt(clock);
   accumulation_exposed_ = software.accumulation_exposed;
@@ -75,7 +78,7 @@ double KernelTimer::product_seconds(const Operator& op) const {
     least_area = std::min(least_area, paid_waves * tile.rows * tile.columns / tile.efficiency);
   }
   const double flops = 2 * least_area * compute_units_ * (op.k + ramp_depth_);
-  return flops / (op.fp8 ? fp8_rate_ : product_rate_);
+  return flops / gemm_rates_[static_cast<size_t>(op.format)];
 }
 
 double KernelTimer::attention_seconds(const Operator& op) const {

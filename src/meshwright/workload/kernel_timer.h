@@ -1,10 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "meshwright/cluster/cluster.h"
+#include "meshwright/parallel/software_costs.h"
 #include "meshwright/workload/operator.h"
-#include "meshwright/workload/software_costs.h"
 
 namespace meshwright {
 
@@ -32,8 +33,7 @@ class KernelTimer {
   double attention_seconds(const Operator& op) const;
 
   double compute_units_;
-  double product_rate_;
-  double fp8_rate_;
+  std::array<double, kNumberFormats.size()> gemm_rates_{};
   double attention_rate_;
   double memory_rate_;
   double host_link_rate_;

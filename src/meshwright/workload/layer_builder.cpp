@@ -1,6 +1,7 @@
 #include "meshwright/workload/layer_builder.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 namespace meshwright {
@@ -17,6 +18,18 @@ Collective transposed(Collective collective) {
 Operators operator+(Operators first, const Operators& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
+}
+
+SplitBackward split_backward(const Operators& backward) {
+  SplitBackward parts;
+  for (auto op = backward.begin(); op != backward.end(); ++op) {
+    Operators& part = op->is_weight_gradient ? parts.weight_gradient : parts.input_gradient;
+    part.push_back(*op);
+    // A transfer can no longer hide behind what has been put off.
+    part.back().covers -= static_cast<int>(
+        std::count_if(op + 1, op + 1 + op->covers, std::mem_fn(&Operator::is_weight_gradient)));
+  }
+  return parts;
 }
 
 LayerWork LayerBuilder::finish(const char* name) {
@@ -46,7 +59,7 @@ void LayerBuilder::step(Operators forward, Operators backward) {
 
 void LayerBuilder::elementwise(const char* name, double forward_bytes, double backward_bytes,
                                double launches) {
-  const SoftwareCosts& software = context_.software;
+  const SoftwareCosts& software = context_.profile.costs;
   const auto pass = [&](double bytes) {
     Operator op = memory_operator(name, bytes, launches);
     op.efficiency =
@@ -67,7 +80,7 @@ void LayerBuilder::exchange(const char* name, Collective collective, GroupKind g
 
 void LayerBuilder::norm(double rows, double width) {
   const double elements = rows * width;
-  add_weight({.rows = width, .count = context_.model.norm == Norm::layer ? 2.0 : 1.0});
+
   if (context_.fused_norm()) {
     elementwise("norm", 4 * elements, 8 * elements, 2);
     return;
@@ -77,15 +90,22 @@ void LayerBuilder::norm(double rows, double width) {
   save(6 * elements);
 }
 
-void LayerBuilder::save_activation_input(double elements) {
-  const double bytes = (context_.model.gated_mlp ? 2 : 1) * elements * kActivationBytes;
+void LayerBuilder::input_norm(GemmRole feeds, bool stands_alone) {
+  const Mark start = mark();
+  norm(context_.residual_tokens(), context_.model.hidden);
+  save_gemm_input(context_.residual_tokens() * context_.model.hidden,
+                  stands_alone ? GemmRole::plain : feeds);
+  if (stands_alone) recompute_since(start, RecomputeModule::layernorm);
+}
+
+void LayerBuilder::save_activation_input(double elements, bool gated) {
+  const double bytes = (gated ? 2 : 1) * elements * kActivationBytes;
   save(bytes);
   // Its gradient, with that of the residual.
   work_.activations.borrowed.add(sized(bytes) + ActivationBytes{2 * context_.residual_bytes()});
 }
 
-void LayerBuilder::activation(double elements) {
-  const bool gated = context_.model.gated_mlp;
+void LayerBuilder::activation(double elements, bool gated) {
   if (!gated) {
     elementwise("activation", 4 * elements, 6 * elements);
   } else if (context_.fused_kernels()) {

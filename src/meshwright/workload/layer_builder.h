@@ -1,24 +1,11 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "meshwright/workload/layer_work.h"
 
 namespace meshwright {
-
-/// A weight of `outputs` x `inputs` before it is cut.
-struct Linear {
-  enum class Cut { columns, rows, none };
-
-  const char* name;
-  double inputs;
-  double outputs;
-  Cut cut;
-  bool bias = false;
-  bool fp8 = false;
-  bool hidden = true;
-  bool expert = false;
-};
 
 /// Collects a layer's operators in forward order. Each step gives its forward and its backward
 /// operators together, and the backward ones come out reversed.
@@ -37,20 +24,26 @@ class LayerBuilder {
   void exchange(const char* name, Collective collective, GroupKind group, double payload);
   /// A product with its tensor-parallel communication.
   void linear(const Linear& linear);
-  /// The three products of `count` weights of `outputs` x `inputs` on `rows` rows each.
-  void grouped_linear(Linear linear, double rows, int count, int shards);
+  /// The three GEMMs of each of the rank's experts, on `rows` rows each.
+  void grouped_linear(const Linear& linear, double rows);
   /// A norm over `width`, on `rows` rows. The caller saves its input and output.
   void norm(double rows, double width);
+  /// The norm of the residual with which a block begins. Megatron fuses most into the GEMM that
+  /// follows, and can drop the output only of one that `stands_alone`.
+  void input_norm(GemmRole feeds, bool stands_alone);
   /// The activation on `elements` outputs. The caller saves its input and output.
-  void activation(double elements);
+  void activation(double elements, bool gated);
   /// Bias, dropout and the sum with the residual.
   void residual_add();
 
-  void add_weight(const Weight& weight) { work_.weights.push_back(weight); }
+  /// The rank's shards of them. Operators add no weights.
+  void add_weights(const Weights& weights);
   void save(double bytes) { work_.activations.saved = work_.activations.saved + sized(bytes); }
-  /// Saves `elements` for a product, which keeps its input in its own precision.
-  void save_product_input(double elements, bool fp8) { save(elements * (fp8 ? 1 : 2)); }
-  void save_activation_input(double elements);
+  /// Saves `elements` for a GEMM, which keeps its input in its own format.
+  void save_gemm_input(double elements, GemmRole role) {
+    save(elements * bytes_of(context_.recipe().gemms(role)));
+  }
+  void save_activation_input(double elements, bool gated);
   /// Notes a buffer that lives only while one operator runs.
   void borrow(double bytes) { work_.activations.borrowed.add(sized(bytes)); }
   /// Between these two, sizes are those of the routed tokens, at the imbalance that time is priced
@@ -67,6 +60,9 @@ class LayerBuilder {
   Mark mark() const {
     return {work_.forward.size(), backward_steps_.size(), work_.activations.saved};
   }
+  void begin_block() { previous_block_ = std::exchange(block_, mark()); }
+  /// Where the block before this one began, which a collective may run beside.
+  const Mark& previous_block() const { return previous_block_; }
   /// Drops what was saved since `start`, and runs those operators again in the backward pass.
   void recompute_since(const Mark& start);
   /// The same, if the strategy selects `module`.
@@ -95,9 +91,21 @@ class LayerBuilder {
   const WorkContext& context_;
   LayerWork work_;
   std::vector<Operators> backward_steps_;
+  Mark block_;
+  Mark previous_block_;
   bool is_routed_ = false;
 };
 
 Operators operator+(Operators first, const Operators& second);
+
+/// One rank's part of a linear layer's matrix.
+Weight shard_of(const WorkContext& context, const Linear& linear);
+
+/// A backward pass, for a schedule that puts the weight gradients off.
+struct SplitBackward {
+  Operators input_gradient;
+  Operators weight_gradient;
+};
+SplitBackward split_backward(const Operators& backward);
 
 }  // namespace meshwright

@@ -6,10 +6,11 @@
 #include "meshwright/cluster/cluster.h"
 #include "meshwright/model/model.h"
 #include "meshwright/parallel/job.h"
+#include "meshwright/parallel/precision.h"
+#include "meshwright/parallel/profile.h"
 #include "meshwright/parallel/strategy.h"
 #include "meshwright/workload/activation_bytes.h"
 #include "meshwright/workload/operator.h"
-#include "meshwright/workload/software_costs.h"
 
 namespace meshwright {
 
@@ -19,28 +20,28 @@ struct WorkContext {
   const Cluster& cluster;
   const Job& job;
   const Strategy& strategy;
-  const SoftwareCosts& software;
+  const Profile& profile;
 
-  // A Hugging Face model under PyTorch has none of Megatron's fused kernels.
-  bool is_megatron() const { return job.framework != Framework::pytorch; }
-  bool fused_kernels() const { return is_megatron() && job.fused_kernels; }
-  bool fused_norm() const { return is_megatron() && job.fused_norm; }
-  bool fused_cross_entropy() const { return is_megatron() && job.fused_cross_entropy; }
-
-  /// Megatron keeps fp16 gradients as they are, and accumulates bf16 ones in fp32 unless told not
-  /// to.
-  int gradient_bytes() const {
-    return job.grad_reduce_in_bf16 || (is_megatron() && job.precision == Precision::fp16) ? 2 : 4;
+  bool fused_kernels() const { return profile.runtime.has_fused_kernels && job.fused_kernels; }
+  bool fused_norm() const { return profile.runtime.has_fused_kernels && job.fused_norm; }
+  bool fused_cross_entropy() const {
+    return profile.runtime.has_fused_kernels && job.fused_cross_entropy;
   }
-  /// Under PyTorch, fp32 gradients mean fp32 weights under autocast, which need no masters.
-  bool has_masters() const { return is_megatron() || gradient_bytes() == 2; }
+
+  const PrecisionRecipe& recipe() const { return recipe_of(job.precision); }
+  double gradient_bytes() const {
+    if (job.grad_reduce_in_bf16) return bytes_of(NumberFormat::bf16);
+    return bytes_of(profile.runtime.autocast ? NumberFormat::fp32 : recipe().gradients);
+  }
+  /// Under autocast, fp32 gradients mean fp32 weights, which need no masters.
+  bool has_masters() const { return !profile.runtime.autocast || gradient_bytes() == 2; }
   /// The busiest rank's tokens over the mean, where routing is that skewed. With every expert on
   /// one rank, or padded to capacity, skew moves no work between ranks.
   double rank_imbalance(double skew) const {
     return job.pad_experts ? 1 : std::min<double>(skew, strategy.ep);
   }
   double imbalance_for_time() const {
-    return rank_imbalance(job.has_free_routing() ? std::max(1.0, software.dropless_imbalance)
+    return rank_imbalance(job.has_free_routing() ? std::max(1.0, profile.costs.dropless_imbalance)
                                                  : job.routing_imbalance);
   }
   double imbalance_for_memory() const { return rank_imbalance(job.routing_imbalance); }
@@ -52,9 +53,9 @@ struct WorkContext {
     return tokens() / (strategy.sequence_parallel ? strategy.tp : 1);
   }
   /// One rank's share of the hidden state, which is also what crosses between pipeline stages.
-  /// Under PyTorch's autocast it stays in fp32.
+  /// Under autocast it stays in fp32.
   double residual_bytes() const {
-    return residual_tokens() * model.hidden * (is_megatron() ? kActivationBytes : 4);
+    return residual_tokens() * model.hidden * (profile.runtime.autocast ? 4 : kActivationBytes);
   }
 };
 
@@ -67,7 +68,7 @@ struct Weight {
   int column_shards = 1;
   bool expert = false;  ///< Replicated over expert DP, where the others are over DP x CP.
   bool hidden = false;  ///< A matrix of a hidden layer, which Muon takes.
-  bool fp8 = false;
+  NumberFormat format = NumberFormat::bf16;  ///< Of the GEMMs that read it.
 
   double elements() const { return rows * columns * count; }
 };

@@ -19,16 +19,17 @@ Operator tp_collective(Collective collective, double payload, size_t covers = 0)
 LayerBuilder::Products LayerBuilder::products(const Linear& linear, double rows, double inputs,
                                               double outputs, double count) const {
   const bool fused = context_.fused_kernels();
+  const NumberFormat format = context_.recipe().gemms(linear.role);
   const auto product = [&](double m, double n, double k, double result_bytes) {
-    Operator op = product_operator(linear.name, m, n, k, count, linear.fp8, result_bytes);
+    Operator op = product_operator(linear.name, m, n, k, count, format, result_bytes);
     op.launches = (fused ? kModuleLaunches : 1) + kLaunchesPerExpert * (count - 1);
-    if (count > 1) op.efficiency = context_.software.grouped_product_efficiency;
-    if (linear.fp8) op.efficiency *= context_.software.fp8_training_efficiency;
+    if (count > 1) op.efficiency = context_.profile.costs.grouped_product_efficiency;
+    if (is_quantized(format)) op.efficiency *= context_.profile.costs.fp8_training_efficiency;
     return Operators{op};
   };
   const auto stream = [&](const char* name, double bytes) {
     Operator op = memory_operator(name, bytes, 1 + kLaunchesPerExpert * (count - 1));
-    op.efficiency = context_.software.elementwise_efficiency;
+    op.efficiency = context_.profile.costs.elementwise_efficiency;
     return Operators{op};
   };
   const double gradient = context_.gradient_bytes();
@@ -42,12 +43,14 @@ LayerBuilder::Products LayerBuilder::products(const Linear& linear, double rows,
   if (linear.bias) {
     made.weight_gradient = made.weight_gradient + stream("bias", 2 * count * rows * outputs);
   }
-  if (linear.fp8) {
-    // Each cast reads 16 bits and writes fp8 twice, once transposed. What is about to be gathered
-    // is cast while it is still a shard.
+  for (Operator& op : made.weight_gradient) op.is_weight_gradient = true;
+  if (is_quantized(format)) {
+    // Each cast reads 16 bits and writes the format twice, once transposed. What is about to be
+    // gathered is cast while it is still a shard.
     const auto cast = [&](double width, Linear::Cut gathered_for) {
-      const bool is_shard = !linear.expert && linear.cut == gathered_for;
-      return stream("cast", 4 * (is_shard ? context_.residual_tokens() : count * rows) * width);
+      const bool is_shard = linear.experts == 0 && linear.cut == gathered_for;
+      return stream("cast", (kActivationBytes + 2 * bytes_of(format)) *
+                                (is_shard ? context_.residual_tokens() : count * rows) * width);
     };
     made.forward = cast(inputs, Linear::Cut::columns) + made.forward;
     made.input_gradient = cast(outputs, Linear::Cut::rows) + made.input_gradient;
@@ -60,7 +63,7 @@ LayerBuilder::Products LayerBuilder::products(const Linear& linear, double rows,
 Operators LayerBuilder::with_collective(Operators products, Collective collective,
                                         double payload) const {
   if (context_.strategy.overlap.tp) {
-    products.back().efficiency *= context_.software.split_product_efficiency;
+    products.back().efficiency *= context_.profile.costs.split_product_efficiency;
     Operator transfer = tp_collective(collective, payload, products.size());
     transfer.launches = 0;  // The product's own call issues it.
     return Operators{transfer} + products;
@@ -81,7 +84,7 @@ void LayerBuilder::column_parallel(Products products, double input_bytes) {
              products.weight_gradient);
     return;
   }
-  const double gathered = products.forward.back().fp8 ? input_bytes / 2 : input_bytes;
+  const double gathered = input_bytes / kActivationBytes * bytes_of(products.forward.back().format);
   Operators regather;
   if (asynchronous) {
     regather = {tp_collective(Collective::all_gather, gathered, beside_input)};
@@ -101,52 +104,61 @@ void LayerBuilder::row_parallel(Products products, double output_bytes) {
          products.input_gradient + products.weight_gradient);
     return;
   }
-  const double gathered = products.forward.back().fp8 ? output_bytes / 2 : output_bytes;
+  const double gathered =
+      output_bytes / kActivationBytes * bytes_of(products.forward.back().format);
   step(with_collective(std::move(products.forward), Collective::reduce_scatter, output_bytes),
        with_collective(std::move(products.input_gradient), Collective::all_gather, gathered) +
            products.weight_gradient);
 }
 
-void LayerBuilder::linear(const Linear& linear) {
-  const int tp = context_.strategy.tp;
-  const int output_shards = linear.cut == Linear::Cut::columns ? tp : 1;
-  const int input_shards = linear.cut == Linear::Cut::rows ? tp : 1;
-  const double inputs = linear.inputs / input_shards;
-  const double outputs = linear.outputs / output_shards;
-  add_weight({.rows = outputs,
-              .columns = inputs,
-              .row_shards = output_shards,
-              .column_shards = input_shards,
-              .hidden = linear.hidden,
-              .fp8 = linear.fp8});
-  if (linear.bias) add_weight({.rows = outputs});
+Weight shard_of(const WorkContext& context, const Linear& linear) {
+  const Strategy& strategy = context.strategy;
+  const bool is_expert = linear.experts > 0;
+  const int shards = is_expert ? strategy.etp : strategy.tp;
+  const int row_shards = linear.cut == Linear::Cut::columns ? shards : 1;
+  const int column_shards = linear.cut == Linear::Cut::rows ? shards : 1;
+  const int count = is_expert ? linear.experts / strategy.ep : 1;
+  return {.rows = linear.outputs / row_shards,
+          .columns = linear.inputs / column_shards,
+          .count = 1.0 * count,
+          .row_shards = row_shards,
+          .column_shards = column_shards,
+          .expert = is_expert,
+          .hidden = linear.hidden,
+          .format = context.recipe().gemms(linear.role)};
+}
 
+void LayerBuilder::add_weights(const Weights& weights) {
+  for (const Linear& linear : weights.linears) {
+    const Weight shard = shard_of(context_, linear);
+    work_.weights.push_back(shard);
+    if (linear.bias)
+      work_.weights.push_back({.rows = shard.rows, .count = shard.count, .expert = shard.expert});
+  }
+  for (const PlainWeight& weight : weights.others) {
+    if (!weight.is_trained) continue;
+    work_.weights.push_back(
+        {.rows = weight.size / (weight.is_cut ? context_.strategy.tp : 1), .count = weight.count});
+  }
+}
+
+void LayerBuilder::linear(const Linear& linear) {
+  const Weight shard = shard_of(context_, linear);
   const double rows =
       linear.cut == Linear::Cut::none ? context_.residual_tokens() : context_.tokens();
-  Products made = products(linear, rows, inputs, outputs, 1);
-  if (output_shards > 1) {
-    column_parallel(std::move(made), rows * inputs * kActivationBytes);
-  } else if (input_shards > 1) {
-    row_parallel(std::move(made), rows * outputs * kActivationBytes);
+  Products made = products(linear, rows, shard.columns, shard.rows, 1);
+  if (shard.row_shards > 1) {
+    column_parallel(std::move(made), rows * shard.columns * kActivationBytes);
+  } else if (shard.column_shards > 1) {
+    row_parallel(std::move(made), rows * shard.rows * kActivationBytes);
   } else {
     step(std::move(made.forward), made.input_gradient + made.weight_gradient);
   }
 }
 
-void LayerBuilder::grouped_linear(Linear linear, double rows, int count, int shards) {
-  const bool by_columns = linear.cut == Linear::Cut::columns;
-  const Weight weight{.rows = linear.outputs / (by_columns ? shards : 1),
-                      .columns = linear.inputs / (by_columns ? 1 : shards),
-                      .count = static_cast<double>(count),
-                      .row_shards = by_columns ? shards : 1,
-                      .column_shards = by_columns ? 1 : shards,
-                      .expert = true,
-                      .hidden = true,
-                      .fp8 = linear.fp8};
-  add_weight(weight);
-  if (linear.bias) add_weight({.rows = weight.rows, .count = weight.count, .expert = true});
-  linear.expert = true;
-  Products made = products(linear, rows, weight.columns, weight.rows, count);
+void LayerBuilder::grouped_linear(const Linear& linear, double rows) {
+  const Weight shard = shard_of(context_, linear);
+  Products made = products(linear, rows, shard.columns, shard.rows, shard.count);
   step(std::move(made.forward), made.input_gradient + made.weight_gradient);
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "meshwright/cluster/collective.h"
+#include "meshwright/cluster/number_format.h"
 #include "meshwright/parallel/rank_groups.h"
 
 namespace meshwright {
@@ -26,7 +27,8 @@ struct Operator {
   double bytes = 0;
   double accumulated_bytes = 0;  ///< Those of a product's bytes that add its result into memory.
   double m = 0, n = 0, k = 0, batch = 1;
-  bool fp8 = false;
+  NumberFormat format = NumberFormat::bf16;  ///< Of a GEMM's inputs.
+  bool is_weight_gradient = false;           ///< Nothing in the backward pass waits for it.
   double efficiency = 1;  ///< Of this software against the plain kernel of the same shape.
   double seconds = 0;
 
@@ -55,8 +57,9 @@ inline constexpr int kActivationBytes = 2;
 
 /// `result_bytes` for each element of the result: 8 where it is added into fp32.
 inline Operator product_operator(const char* name, double m, double n, double k, double batch = 1,
-                                 bool fp8 = false, double result_bytes = kActivationBytes) {
-  const double input_bytes = fp8 ? 1 : kActivationBytes;
+                                 NumberFormat format = NumberFormat::bf16,
+                                 double result_bytes = kActivationBytes) {
+  const double input_bytes = bytes_of(format);
   return {.name = name,
           .kind = OperatorKind::product,
           .flops = 2 * m * n * k * batch,
@@ -66,7 +69,7 @@ inline Operator product_operator(const char* name, double m, double n, double k,
           .n = n,
           .k = k,
           .batch = batch,
-          .fp8 = fp8};
+          .format = format};
 }
 
 /// `keys` is the mean number that a query attends to, and `bytes` what the kernel must read.

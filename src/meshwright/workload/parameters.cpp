@@ -10,38 +10,37 @@ namespace meshwright {
 namespace {
 
 constexpr double kFp32Bytes = 4;
-// MindSpeed's --swap-optimizer-times and our swap_times, by default.
-constexpr double kSwapChunks = 16;
 
 /// The Newton-Schulz iterations of all `weight.count` matrices, on whole matrices or on shards.
 double orthogonalize_seconds(const WorkContext& context, const KernelTimer& kernels,
                              const Weight& weight, bool whole) {
   const auto rows = static_cast<int64_t>(weight.rows * (whole ? weight.row_shards : 1));
   const auto columns = static_cast<int64_t>(weight.columns * (whole ? weight.column_shards : 1));
-  const bool ours = context.job.framework == Framework::pytorch;
+  const bool is_batched = context.profile.runtime.muon == MuonPlacement::owner;
   const double flops =
-      ours ? optim::tensor_flops(rows, columns) : optim::standard_flops(rows, columns);
-  // Most of the FLOPs are in products of this shape. Only ours batches equal matrices.
+      is_batched ? optim::tensor_flops(rows, columns) : optim::standard_flops(rows, columns);
+  // Most of the FLOPs are in products of this shape.
   const auto side = static_cast<double>(std::min(rows, columns));
-  const Operator product = product_operator(
-      "muon", side, side, static_cast<double>(std::max(rows, columns)), ours ? weight.count : 1);
+  const Operator product =
+      product_operator("muon", side, side, static_cast<double>(std::max(rows, columns)),
+                       is_batched ? weight.count : 1);
   const double products = flops * weight.count / product.flops;
   return products * std::max(kernels.seconds(product), kernels.host_seconds(product));
 }
 
 void add_muon_weight(const WorkContext& context, const KernelTimer& kernels, const Weight& weight,
                      ReplicatedParameters& part) {
-  // MindSpeed orthogonalises each shard alone. Megatron gathers the matrix on every tensor-parallel
-  // rank, and we on one of them.
+  const MuonPlacement where = context.profile.runtime.muon;
   const double shards = weight.row_shards * weight.column_shards;
-  const bool whole = context.job.framework != Framework::mindspeed;
+  const bool whole = where != MuonPlacement::shards;
   const double seconds = orthogonalize_seconds(context, kernels, weight, whole);
   part.muon_elements += weight.elements();
-  part.muon_seconds += context.job.framework == Framework::pytorch ? seconds / shards : seconds;
+  part.muon_seconds += where == MuonPlacement::owner ? seconds / shards : seconds;
   part.largest_muon_elements = std::max(part.largest_muon_elements, weight.rows * weight.columns);
   part.largest_muon_seconds = std::max(part.largest_muon_seconds, seconds / weight.count);
   if (whole && shards > 1) {
-    const double bytes = context.is_megatron() ? kFp32Bytes * shards : 2 * kActivationBytes;
+    const double bytes =
+        where == MuonPlacement::every_rank ? kFp32Bytes * shards : 2 * kActivationBytes;
     part.muon_gather_bytes += bytes * weight.elements();
   }
 }
@@ -55,7 +54,8 @@ compress::HookCost hook_cost(const WorkContext& context, const Weight& weight) {
                                       static_cast<int64_t>(weight.columns),
                                       context.job.powersgd_rank);
     default:
-      return compress::sixteen_bit_cost(elements, context.gradient_bytes(), context.strategy.dp);
+      return compress::sixteen_bit_cost(elements, static_cast<int>(context.gradient_bytes()),
+                                        context.strategy.dp);
   }
 }
 
@@ -87,10 +87,10 @@ Owned owned_share(const WorkContext& context, const ParameterTotals& totals) {
   Owned owned;
   const auto add = [&](const ReplicatedParameters& part, double replicas) {
     const double owners = strategy.distributed_optimizer ? replicas : 1;
-    // Megatron cuts Adam's state anywhere; our owners hold whole parameters.
-    owned.adam_elements +=
-        dealt_share(part.elements - part.muon_elements,
-                    context.is_megatron() ? 0 : part.largest_adam_elements, owners);
+
+    owned.adam_elements += dealt_share(
+        part.elements - part.muon_elements,
+        context.profile.runtime.shards_whole_parameters ? part.largest_adam_elements : 0, owners);
     owned.muon_elements += dealt_share(part.muon_elements, part.largest_muon_elements, owners);
     owned.muon_seconds += dealt_share(part.muon_seconds, part.largest_muon_seconds, owners);
   };
@@ -104,7 +104,8 @@ Owned owned_share(const WorkContext& context, const ParameterTotals& totals) {
 void ParameterTotals::add(const ParameterTotals& other, double times) {
   add_part(dense, other.dense, times);
   add_part(expert, other.expert, times);
-  fp8_elements += times * other.fp8_elements;
+  quantized_elements += times * other.quantized_elements;
+  quantized_bytes += times * other.quantized_bytes;
   hook.all_reduce_bytes += times * other.hook.all_reduce_bytes;
   hook.all_to_all_bytes += times * other.hook.all_to_all_bytes;
   hook.all_gather_bytes += times * other.hook.all_gather_bytes;
@@ -126,7 +127,10 @@ ParameterTotals total_parameters(const WorkContext& context, const KernelTimer& 
   for (const Weight& weight : weights) {
     ReplicatedParameters& part = weight.expert ? totals.expert : totals.dense;
     part.elements += weight.elements();
-    if (weight.fp8) totals.fp8_elements += weight.elements();
+    if (is_quantized(weight.format)) {
+      totals.quantized_elements += weight.elements();
+      totals.quantized_bytes += weight.elements() * bytes_of(weight.format);
+    }
     if (weight.hidden && context.job.optimizer == Optimizer::muon) {
       add_muon_weight(context, kernels, weight, part);
     } else {
@@ -141,22 +145,24 @@ ParameterMemory parameter_memory(const WorkContext& context, const ParameterTota
   const double elements = totals.dense.elements + totals.expert.elements;
   const Owned owned = owned_share(context, totals);
   const double master = context.has_masters() ? kFp32Bytes : 0;
-  const double adam_state = owned.adam_elements * (master + 2 * kFp32Bytes);
-  const double muon_state = owned.muon_elements * (master + kFp32Bytes);
+  const double moment = bytes_of(context.recipe().state);
+  const double adam_state = owned.adam_elements * (master + 2 * moment);
+  const double muon_state = owned.muon_elements * (master + moment);
+  const Runtime& runtime = context.profile.runtime;
 
   ParameterMemory memory;
-  // An fp8 weight is cached twice beside the 16-bit one, once transposed.
-  memory.weights = elements * (kActivationBytes + kFp32Bytes - master) + 2 * totals.fp8_elements;
+  // A quantized weight is cached twice beside the 16-bit one, once transposed.
+  memory.weights = elements * (bytes_of(context.recipe().weights) + kFp32Bytes - master) +
+                   2 * totals.quantized_bytes;
   memory.gradients = elements * context.gradient_bytes() + totals.hook.state_bytes;
   if (context.job.swap_optimizer) {
-    // Under Muon, MindSpeed leaves the Adam side on the device.
-    const bool keeps_adam = context.is_megatron() && context.job.optimizer == Optimizer::muon;
-    memory.swapped = muon_state + (keeps_adam ? 0 : adam_state);
-    // We fetch one chunk and write one back while a third is updated.
-    memory.update_working = memory.swapped * (context.is_megatron() ? 1 : 3) / kSwapChunks;
+    const bool swaps_adam =
+        context.job.optimizer == Optimizer::adam || runtime.swaps_adam_beside_muon;
+    memory.swapped = muon_state + (swaps_adam ? adam_state : 0);
+    memory.update_working = memory.swapped * runtime.resident_swap_chunks / runtime.swap_chunks;
   }
   memory.optimizer = adam_state + muon_state - memory.swapped;
-  if (context.is_megatron() && context.gradient_bytes() == 2) {
+  if (runtime.widens_gradients && context.gradient_bytes() == 2) {
     memory.update_working += kFp32Bytes * (owned.adam_elements + owned.muon_elements);
   }
   return memory;
@@ -184,21 +190,19 @@ Operators parameter_update(const WorkContext& context, const ParameterTotals& ra
   // Muon three and two with the iteration's input and output, and the weight is cast from its
   // master.
   const double shared = 12 + 6 + (context.gradient_bytes() == 2 ? 6 : 0);
-  const double bytes = elements * context.gradient_bytes() + 4 * rank.fp8_elements +
+  const double bytes = elements * context.gradient_bytes() +
+                       kActivationBytes * rank.quantized_elements + 2 * rank.quantized_bytes +
                        owned.adam_elements * (shared + 28) + owned.muon_elements * (shared + 44);
   constexpr double kUpdateLaunches = 200;
   Operators ops = {memory_operator("update", bytes, kUpdateLaunches)};
-  ops[0].efficiency = context.software.elementwise_efficiency;
+  ops[0].efficiency = context.profile.costs.elementwise_efficiency;
   if (owned.muon_seconds > 0) {
     ops.push_back(
         {.name = "newton-schulz", .kind = OperatorKind::timed, .seconds = owned.muon_seconds});
   }
 
   if (const double swapped = parameter_memory(context, rank).swapped; swapped > 0) {
-    // The link carries both directions at once, but for the first fetch and the last write.
-    // MindSpeed also lets a chunk's writes drain before it fetches the next, which we put at a
-    // quarter more.
-    const double exposed = context.is_megatron() ? 0.25 : 1 / kSwapChunks;
+    const double exposed = context.profile.runtime.exposed_swap_share;
     const Operator copy{.name = "swap",
                         .kind = OperatorKind::host_copy,
                         .bytes = swapped,
@@ -211,7 +215,9 @@ Operators parameter_update(const WorkContext& context, const ParameterTotals& ra
     if (part.muon_gather_bytes == 0) return;
     const double bytes_owned =
         part.muon_gather_bytes / (strategy.distributed_optimizer ? replicas : 1);
-    const Collective how = context.is_megatron() ? Collective::all_gather : Collective::all_to_all;
+    const Collective how = context.profile.runtime.muon == MuonPlacement::owner
+                               ? Collective::all_to_all
+                               : Collective::all_gather;
     ops.push_back(collective_operator("muon", how, group, bytes_owned));
   };
   assemble(rank.dense, GroupKind::tp, strategy.dp * strategy.cp);

@@ -27,7 +27,8 @@ struct ReplicatedParameters {
 struct ParameterTotals {
   ReplicatedParameters dense;
   ReplicatedParameters expert;
-  double fp8_elements = 0;
+  double quantized_elements = 0;
+  double quantized_bytes = 0;  ///< Of one copy of those.
   compress::HookCost hook;
 
   void add(const ParameterTotals& other, double times);
@@ -52,12 +53,6 @@ ParameterMemory parameter_memory(const WorkContext& context, const ParameterTota
 /// Transformer Engine hands autograd a stand-in gradient, and keeps one of each shape for good.
 double stand_in_gradient_bytes(const WorkContext& context, const std::vector<LayerWork>& layers);
 
-/// Sums a stage's gradients over its replicas.
-Operators gradient_reduction(const WorkContext& context, const ParameterTotals& stage);
-/// Brings every replica the stage's updated weights; empty where each updates them all.
-Operators parameter_gather(const WorkContext& context, const ParameterTotals& stage);
-/// Sums the gradients of the copies of the embedding; empty where there is only one.
-Operators embedding_reduction(const WorkContext& context);
 /// Clears, clips and applies a rank's gradients.
 Operators parameter_update(const WorkContext& context, const ParameterTotals& rank);
 

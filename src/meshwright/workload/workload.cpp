@@ -3,21 +3,10 @@
 #include <algorithm>
 
 #include "meshwright/base/units.h"
-#include "meshwright/workload/blocks.h"
+#include "meshwright/workload/blocks/blocks.h"
 
 namespace meshwright {
 namespace {
-
-/// A norm of the residual. Megatron fuses most into the product that follows, and can drop the
-/// output only of one that `stands_alone`.
-void add_input_norm(LayerBuilder& builder, bool feeds_fp8, bool stands_alone) {
-  const WorkContext& context = builder.context();
-  const LayerBuilder::Mark start = builder.mark();
-  builder.norm(context.residual_tokens(), context.model.hidden);
-  builder.save_product_input(context.residual_tokens() * context.model.hidden,
-                             feeds_fp8 && !stands_alone);
-  if (stands_alone) builder.recompute_since(start, RecomputeModule::layernorm);
-}
 
 void add_block_end(LayerBuilder& builder) {
   const WorkContext& context = builder.context();
@@ -28,31 +17,24 @@ void add_block_end(LayerBuilder& builder) {
   builder.residual_add();
 }
 
-void add_decoder(LayerBuilder& builder, const LayerKind& kind) {
+void add_blocks(LayerBuilder& builder, const Layer& layer) {
   const WorkContext& context = builder.context();
-  const LayerBuilder::Mark attention = builder.mark();
-  add_input_norm(builder, attention_in_fp8(context.job), context.model.mla.has_value());
-  add_attention_inputs(builder);
-  add_core_attention(builder, kind.window);
-  add_attention_output(builder);
-  add_block_end(builder);
-
-  builder.save(context.residual_bytes());
-  const LayerBuilder::Mark feed_forward = builder.mark();
-  add_input_norm(builder, mlp_in_fp8(context.job), kind.moe);
-  if (kind.moe) {
-    add_experts(builder, attention);
-  } else {
-    add_mlp(builder, context.model.ffn);
-    builder.recompute_since(feed_forward, RecomputeModule::mlp);
+  builder.add_weights(layer.weights(context.model));
+  for (const Block& block : layer.blocks) {
+    // The layer's own input is saved already.
+    if (&block != &layer.blocks.front()) builder.save(context.residual_bytes());
+    builder.begin_block();
+    std::visit([&](const auto& shape) { add_operators(builder, shape); }, block);
+    add_block_end(builder);
   }
-  add_block_end(builder);
+}
+
+Linear padded_table(const WorkContext& context) {
+  return vocabulary_table(context.model, padded_vocabulary(context));
 }
 
 Weight embedding_weight(const WorkContext& context) {
-  return {.rows = padded_vocabulary(context) / context.strategy.tp,
-          .columns = 1.0 * context.model.hidden,
-          .row_shards = context.strategy.tp};
+  return shard_of(context, padded_table(context));
 }
 
 void add_lookup(LayerBuilder& builder) {
@@ -72,11 +54,12 @@ void add_lookup(LayerBuilder& builder) {
 
 LayerWork describe_embedding(const WorkContext& context) {
   LayerBuilder builder(context);
-  builder.add_weight(embedding_weight(context));
+  Weights weights{.linears = {padded_table(context)}};
   if (const int published = context.model.learned_positions; published > 0) {
-    const double positions = std::max(published, context.job.seq_length);
-    builder.add_weight({.rows = positions * context.model.hidden});
+    weights.others.push_back(
+        {.size = 1.0 * std::max(published, context.job.seq_length) * context.model.hidden});
   }
+  builder.add_weights(weights);
   add_lookup(builder);
   return builder.finish("embedding");
 }
@@ -114,26 +97,22 @@ LayerWork describe_loss(const WorkContext& context) {
   // The output layer is Megatron's own, which --tp-comm-overlap does not reach.
   Strategy plain = context.strategy;
   plain.overlap.tp = false;
-  const WorkContext own{model, context.cluster, context.job, plain, context.software};
+  const WorkContext own{model, context.cluster, context.job, plain, context.profile};
   LayerBuilder builder(own);
   const Weight head = embedding_weight(context);
   for (int i = 0; i <= model.mtp_layers; ++i) {
     builder.save(2 * context.residual_bytes());
     builder.norm(context.residual_tokens(), model.hidden);
-    builder.linear({.name = "logits",
-                    .inputs = 1.0 * model.hidden,
-                    .outputs = padded_vocabulary(context),
-                    .cut = Linear::Cut::columns,
-                    .hidden = false});
+    builder.add_weights({.others = {norm_weight(model, model.hidden)}});
+    builder.linear(padded_table(context));
     add_cross_entropy(builder, context.tokens() * head.rows);
   }
   // Autograd is handed a 16-bit gradient of the whole matrix, beside the input and its gradient.
   builder.borrow((head.elements() + 2 * context.tokens() * model.hidden) * kActivationBytes);
-  LayerWork work = builder.finish("loss");
   // The heads share one matrix, which on one pipeline rank is the tied embedding itself.
-  std::erase_if(work.weights, [](const Weight& weight) { return weight.columns > 1; });
-  if (!model.tied_embeddings || context.strategy.pp > 1) work.weights.push_back(head);
-  return work;
+  if (!model.tied_embeddings || context.strategy.pp > 1)
+    builder.add_weights({.linears = {padded_table(context)}});
+  return builder.finish("loss");
 }
 
 /// What joins the next token's embedding to the hidden state, ahead of an MTP layer's decoder.
@@ -144,21 +123,23 @@ void add_mtp_input(LayerBuilder& builder) {
   builder.norm(context.residual_tokens(), hidden);
   builder.norm(context.residual_tokens(), hidden);
   builder.save(4 * context.residual_bytes());
-  builder.linear({"mtp projection", 2 * hidden, hidden, Linear::Cut::columns, false,
-                  attention_in_fp8(context.job)});
+  const PlainWeight norm = norm_weight(context.model, hidden);
+  builder.add_weights({{mtp_projection(context.model)}, {norm, norm}});
+  builder.linear(mtp_projection(context.model));
   builder.exchange("tp", Collective::all_gather, GroupKind::tp,
                    context.tokens() * hidden * kActivationBytes);
 }
 
 /// Appends a layer and its twin under full recompute, which keeps only its input.
-void append_with_twin(const WorkContext& context, const LayerKind& kind, bool is_mtp,
+void append_with_twin(const WorkContext& context, const Layer& layer, bool is_mtp,
                       std::vector<LayerWork>& layers) {
-  const char* name = is_mtp ? "mtp layer" : kind.moe ? "moe layer" : "dense layer";
+  const char* name = is_mtp ? "mtp layer" : "decoder layer";
   LayerBuilder builder(context);
   builder.save(context.residual_bytes());
   const LayerBuilder::Mark start = builder.mark();
   if (is_mtp) add_mtp_input(builder);
-  add_decoder(builder, kind);
+  builder.begin_block();
+  add_blocks(builder, layer);
   LayerWork twin;
   if (context.strategy.recompute == Recompute::full) {
     LayerBuilder recomputing = builder;
@@ -170,14 +151,6 @@ void append_with_twin(const WorkContext& context, const LayerKind& kind, bool is
 }
 
 }  // namespace
-
-LayerKinds::LayerKinds(const Model& model) : tied_embeddings_(model.tied_embeddings) {
-  for (const LayerKind& layer : model.layers) {
-    const auto index = std::ranges::find(distinct_, layer) - distinct_.begin();
-    if (index == std::ssize(distinct_)) distinct_.push_back(layer);
-    decoders_.push_back(kFirstDecoder + 2 * static_cast<int>(index));
-  }
-}
 
 std::vector<std::vector<LayerRun>> LayerKinds::list_stages(const Strategy& strategy) const {
   std::vector<std::vector<LayerRun>> stages(strategy.layout.size());
@@ -198,7 +171,7 @@ void LayerKinds::list_stage(const Strategy& strategy, int index, int first_decod
   if (stage.embedding) runs.push_back({kEmbedding, 1});
   for (int i = 0; i < stage.decoders; ++i) {
     const bool recomputed = all || (full && i < strategy.recompute_num_layers);
-    const int kind = decoders_[first_decoder + i] + (recomputed ? 1 : 0);
+    const int kind = decoder(first_decoder + i) + (recomputed ? 1 : 0);
     if (runs.empty() || runs.back().kind != kind) runs.push_back({kind, 0});
     ++runs.back().count;
   }
@@ -217,9 +190,9 @@ std::vector<LayerWork> describe_layers(const WorkContext& context, const LayerKi
   layers.push_back(describe_loss(context));
   layers.push_back({.name = "embedding copy", .weights = {embedding_weight(context)}});
   if (context.model.mtp_layers > 0)
-    append_with_twin(context, context.model.layers.back(), true, layers);
+    append_with_twin(context, kinds.architecture().last_layer(), true, layers);
   layers.resize(LayerKinds::kFirstDecoder);
-  for (const LayerKind& kind : kinds.distinct_decoders())
+  for (const Layer& kind : kinds.architecture().kinds())
     append_with_twin(context, kind, false, layers);
   return layers;
 }
@@ -231,19 +204,21 @@ double stage_output_bytes(const WorkContext& context, const Stage& stage) {
 }
 
 double padded_vocabulary(const WorkContext& context) {
-  const int64_t multiple = context.is_megatron() ? context.job.make_vocab_size_divisible_by : 1;
+  const int64_t multiple =
+      context.profile.runtime.pads_vocabulary ? context.job.make_vocab_size_divisible_by : 1;
   return static_cast<double>(
       round_up<int64_t>(context.model.vocab, multiple * context.strategy.tp));
 }
 
-double model_flops_per_token(const Model& model, const Cluster& cluster, const Job& job) {
+double model_flops_per_token(const Model& model, const Cluster& cluster, const Job& job,
+                             const Profile& profile) {
   const Job plain{.seq_length = job.seq_length, .make_vocab_size_divisible_by = 1};
   const Strategy one_device;
-  const SoftwareCosts software;
+
   const LayerKinds kinds(model);
   std::vector<double> flops;
   for (const LayerWork& layer :
-       describe_layers({model, cluster, plain, one_device, software}, kinds)) {
+       describe_layers({model, cluster, plain, one_device, profile}, kinds)) {
     flops.push_back(0);
     for (const Operator& op : layer.forward) flops.back() += op.flops;
   }

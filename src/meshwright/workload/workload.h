@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "meshwright/model/architecture.h"
 #include "meshwright/workload/layer_work.h"
 
 namespace meshwright {
@@ -21,12 +22,16 @@ class LayerKinds {
   /// A second copy of the embedding, which an MTP stage holds. It has weights and no operators.
   static constexpr int kEmbeddingCopy = 2;
   static constexpr int kMtp = 3;
-  static constexpr int kFirstDecoder = 5;
+  static constexpr int kWithTwin = 2;
+  static constexpr int kFirstDecoder = kMtp + kWithTwin;
 
-  explicit LayerKinds(const Model& model);
+  explicit LayerKinds(const Model& model)
+      : architecture_(model), tied_embeddings_(model.tied_embeddings) {}
 
-  const std::vector<LayerKind>& distinct_decoders() const { return distinct_; }
-  int decoder(int layer) const { return decoders_[layer]; }
+  const Architecture& architecture() const { return architecture_; }
+  int decoder(int layer) const {
+    return kFirstDecoder + kWithTwin * architecture_.kind_of_layer()[layer];
+  }
 
   /// Replaces `runs` by the layers of stage `index`, whose decoders begin at `first_decoder`.
   void list_stage(const Strategy& strategy, int index, int first_decoder,
@@ -35,8 +40,7 @@ class LayerKinds {
   std::vector<std::vector<LayerRun>> list_stages(const Strategy& strategy) const;
 
  private:
-  std::vector<LayerKind> distinct_;
-  std::vector<int> decoders_;
+  Architecture architecture_;
   bool tied_embeddings_;
 };
 
@@ -53,6 +57,7 @@ double padded_vocabulary(const WorkContext& context);
 
 /// The FLOPs that training on one token needs, for MFU: three times the forward pass, with the
 /// masked half of attention left out and nothing recomputed.
-double model_flops_per_token(const Model& model, const Cluster& cluster, const Job& job);
+double model_flops_per_token(const Model& model, const Cluster& cluster, const Job& job,
+                             const Profile& profile);
 
 }  // namespace meshwright

@@ -7,7 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "meshwright/base/files.h"
-#include "meshwright/model/model_json.h"
+#include "meshwright/commands/saved_model.h"
 #include "support/errors.h"
 
 namespace meshwright {

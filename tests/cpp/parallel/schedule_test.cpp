@@ -1,43 +1,19 @@
-#include "meshwright/parallel/schedule.h"
-
 #include <algorithm>
-#include <map>
 #include <random>
-#include <tuple>
 #include <utility>
 
 #include <gtest/gtest.h>
 
+#include "meshwright/base/error.h"
+#include "meshwright/parallel/schedules/one_f_one_b.h"
+#include "meshwright/parallel/schedules/replay.h"
+#include "support/other_schedules.h"
+
 namespace meshwright {
 namespace {
 
-/// The slow reference: each rank runs its next pass whenever that pass's input exists.
-double finish_by_dependencies(const Schedule& schedule, const std::vector<StageTime>& stages) {
-  std::map<std::tuple<bool, int, int>, double> arrives;
-  std::vector<double> clock(schedule.pp);
-  std::vector<size_t> done(schedule.pp);
-  for (bool moved = true; std::exchange(moved, false);) {
-    for (int rank = 0; rank < schedule.pp; ++rank) {
-      const std::vector<Schedule::Pass> order = schedule.order(rank);
-      for (; done[rank] < order.size(); ++done[rank], moved = true) {
-        const auto [forward, chunk, micro_batch] = order[done[rank]];
-        const int stage = chunk * schedule.pp + rank;
-        const int from = stage + (forward ? -1 : 1);
-        const auto input = arrives.find({forward, from, micro_batch});
-        if (from >= 0 && from < std::ssize(stages) && input == arrives.end()) break;
-        const StageTime& time = stages[stage];
-        const auto [seconds, latency] = forward ? std::pair(time.forward, time.forward_latency)
-                                                : std::pair(time.backward, time.backward_latency);
-        clock[rank] = std::max(clock[rank], input == arrives.end() ? 0 : input->second) + seconds;
-        arrives[{forward, stage, micro_batch}] = clock[rank] + latency;
-      }
-    }
-  }
-  return std::ranges::max(clock);
-}
-
 double finish_by_replay(const Schedule& schedule, const std::vector<StageTime>& stages) {
-  return std::ranges::max(replay(schedule, stages), {}, &TimedPass::end).end;
+  return std::ranges::max(replay(schedule, stages), {}, &TimedAction::end).end;
 }
 
 std::pair<Schedule, std::vector<StageTime>> random_pipeline(std::mt19937& random, int most_rounds) {
@@ -58,8 +34,9 @@ std::pair<Schedule, std::vector<StageTime>> random_pipeline(std::mt19937& random
 
 TEST(Schedule, WarmsUpAsMegatronDoes) {
   const auto warm_ups = [](const Schedule& schedule) {
-    return std::vector{schedule.warm_up(0), schedule.warm_up(1), schedule.warm_up(2),
-                       schedule.warm_up(3)};
+    using one_f_one_b::warm_up;
+    return std::vector{warm_up(schedule, 0), warm_up(schedule, 1), warm_up(schedule, 2),
+                       warm_up(schedule, 3)};
   };
   EXPECT_EQ(warm_ups({4, 2, 8}), (std::vector{10, 8, 6, 4}));
   EXPECT_EQ(warm_ups({4, 2, 4}), (std::vector{8, 8, 6, 4}));
@@ -69,9 +46,9 @@ TEST(Schedule, WarmsUpAsMegatronDoes) {
 
 TEST(Schedule, TakesMicroBatchesThroughEachChunkInGroups) {
   std::string text;
-  for (const Schedule::Pass& pass : Schedule{2, 2, 4}.order(1)) {
-    text += (pass.forward ? " F" : " B") + std::to_string(pass.micro_batch) + "." +
-            std::to_string(pass.chunk);
+  for (const Action& action : Schedule{2, 2, 4}.actions(1)) {
+    text += (action.kind == Action::Kind::forward ? " F" : " B") +
+            std::to_string(action.micro_batch) + "." + std::to_string(action.stage / 2);
   }
   EXPECT_EQ(text,
             " F0.0 F1.0 F0.1 B0.1 F1.1 B1.1 F2.0 B0.0 F3.0 B1.0 F2.1 B2.1 F3.1 B3.1 B2.0 B3.0");
@@ -84,13 +61,54 @@ TEST(Schedule, EvenStagesHaveTheTextbookBubble) {
   }
 }
 
-TEST(Schedule, ReplayEqualsFollowingTheDependencies) {
+TEST(Schedule, TheClosedFormEqualsTheReplayWhereNothingIsExtrapolated) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 200; ++trial) {
     const auto [schedule, stages] = random_pipeline(random, 3);
-    EXPECT_NEAR(finish_by_replay(schedule, stages), finish_by_dependencies(schedule, stages), 1e-9)
+    EXPECT_NEAR(std::ranges::max(finish_times(schedule, stages)),
+                finish_by_replay(schedule, stages), 1e-9)
         << trial;
   }
+}
+
+TEST(Schedule, TheClosedFormOfMemoryEqualsTheReplay) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 200; ++trial) {
+    const Schedule schedule = random_pipeline(random, 4).first;
+    std::vector<StageActivations> stages(schedule.stages());
+    for (StageActivations& stage : stages) {
+      stage = {.saved = static_cast<double>(1 + random() % 100),
+               .working = static_cast<double>(random() % 50)};
+    }
+    for (int rank = 0; rank < schedule.pp; ++rank) {
+      ASSERT_EQ(peak_activations(schedule, stages, rank).total(),
+                replay_activations(schedule, stages, rank).total())
+          << trial << ' ' << rank;
+    }
+  }
+}
+
+// Table 2 of arXiv 2401.10241: a bubble of (p - 1)(F + B - W), and p micro-batches on the first
+// rank.
+TEST(Schedule, ATableWithWeightGradientsHasThePublishedBubble) {
+  const Schedule schedule{.pp = 4, .micro_batches = 12, .kind = &testing::kZeroBubble};
+  const std::vector<StageTime> stages(4, {.forward = 1, .backward = 2, .weight_gradient = 1});
+  EXPECT_EQ(std::ranges::max(finish_times(schedule, stages)), 12 * 3 + 3);
+  EXPECT_LE(least_finish_time(schedule, stages), 12 * 3 + 3);
+  EXPECT_EQ(peak_activations(schedule, std::vector<StageActivations>(4, {.saved = 1}), 0).total(),
+            4);
+}
+
+TEST(Schedule, ATableThatDeadlocksIsRefused) {
+  ScheduleKind reversed = kOneFOneB;
+  reversed.actions = [](const Schedule& schedule, int rank) {
+    std::vector<Action> table = kOneFOneB.actions(schedule, rank);
+    if (rank == 0) std::ranges::reverse(table);
+    return table;
+  };
+  EXPECT_THROW(
+      replay({.pp = 2, .micro_batches = 2, .kind = &reversed}, std::vector<StageTime>(2, {1, 2})),
+      Error);
 }
 
 TEST(Schedule, ExtrapolationFollowsAFullReplayAndRespectsTheBound) {

@@ -5,10 +5,11 @@
 #include <gtest/gtest.h>
 
 #include "meshwright/cluster/device_file.h"
+#include "meshwright/frameworks/profiles.h"
 #include "meshwright/model/config.h"
 #include "meshwright/parallel/stage_sizes.h"
-#include "meshwright/predict/estimator.h"
-#include "meshwright/predict/step_time.h"
+#include "meshwright/predict/estimate/estimator.h"
+#include "meshwright/predict/estimate/step_time.h"
 
 namespace meshwright {
 namespace {
@@ -25,12 +26,12 @@ struct WiredJob {
                  .sequence_parallel = tp > 1} {}
 
   double seconds_in_order(const std::vector<int>& order) const {
-    const SoftwareCosts software;
-    const WorkContext context{model, cluster, job, strategy, software};
+    const Profile& profile = profile_of(job);
+    const WorkContext context{model, cluster, job, strategy, profile};
     const LayerKinds kinds(model);
-    const KernelTimer kernels(cluster, software);
-    const Placement placement(cluster, strategy, order);
-    const PassTimer timer(kernels, placement);
+    const KernelTimer kernels(cluster, profile.costs);
+    const GroupTimers group_timers(cluster, strategy, order);
+    const PassTimer timer(kernels, group_timers);
     PricedPipeline pipeline;
     const PricedLayers layers = price_layers(context, timer, describe_layers(context, kinds));
     price_pipeline(context, kinds, layers, pipeline);
@@ -48,7 +49,7 @@ struct WiredJob {
 TEST(DeviceOrder, KeepsTpOnTheFourLinkPairsOfMi250x) {
   const WiredJob run("mi250x", 1, 2, 1, 4);
   const std::vector<int> order =
-      Estimator(run.model, run.cluster, run.job).device_order(run.strategy);
+      Estimator(run.model, run.cluster, run.job, profile_of(run.job)).device_order(run.strategy);
   for (int rank = 0; rank < 8; rank += 2) {
     EXPECT_EQ(run.cluster.device.node.links(order[rank], order[rank + 1]), 4);
   }
@@ -59,7 +60,7 @@ TEST(DeviceOrder, ThePredictionUsesItAndIsNeverSlowerThanTheDefault) {
     for (const auto& [nodes, tp, cp, pp] : std::vector<std::array<int, 4>>{
              {1, 2, 1, 1}, {1, 2, 2, 2}, {1, 4, 1, 2}, {1, 1, 2, 4}, {2, 2, 1, 2}, {2, 4, 2, 1}}) {
       const WiredJob run(device, nodes, tp, cp, pp);
-      Estimator estimator(run.model, run.cluster, run.job);
+      Estimator estimator(run.model, run.cluster, run.job, profile_of(run.job));
       const double seconds = estimator.predict(run.strategy).step_seconds;
       const std::vector<int> order = estimator.device_order(run.strategy);
       const double by_default = run.seconds_in_order(run.cluster.device.node.ids);

@@ -1,4 +1,4 @@
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 
 #include <gtest/gtest.h>
 
@@ -125,9 +125,7 @@ TEST(Estimator, HeadroomDecidesTheFit) {
 
 TEST(Estimator, SaysHowFarToTrustIt) {
   OneJob one("gpt2");
-  const auto first_assumption = [&] {
-    return Estimator(one.model, one.cluster, one.job).assumptions(one.strategy).front();
-  };
+  const auto first_assumption = [&] { return one.estimator().assumptions(one.strategy).front(); };
   EXPECT_NE(first_assumption().find("% on average"), std::string::npos);
   one.cluster.device = load_device("mi300x");
   EXPECT_NE(first_assumption().find("never validated"), std::string::npos);

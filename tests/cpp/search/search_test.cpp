@@ -8,6 +8,7 @@
 
 #include "meshwright/base/units.h"
 #include "meshwright/cluster/device_file.h"
+#include "meshwright/frameworks/profiles.h"
 #include "meshwright/model/config.h"
 #include "meshwright/parallel/rules.h"
 #include "meshwright/search/bounds.h"
@@ -24,7 +25,8 @@ struct SmallJob {
   Job job;
   StrategyChoices choices;
 
-  Space space() const { return {model, cluster, job, choices}; }
+  Rules rules() const { return {model, cluster, job, profile_of(job)}; }
+  Space space() const { return {rules(), choices}; }
 };
 
 SmallJob random_job() {
@@ -41,7 +43,7 @@ SmallJob random_job() {
                .framework = *rc::gen::element(Framework::megatron, Framework::megatron,
                                               Framework::mindspeed, Framework::pytorch),
                .optimizer = *rc::gen::element(Optimizer::adam, Optimizer::muon)};
-  if (!job_problems(small.model, small.job).empty()) small.job.framework = Framework::megatron;
+  if (!small.rules().job_problems().empty()) small.job.framework = Framework::megatron;
   small.job.swap_optimizer =
       small.job.framework != Framework::megatron && *rc::gen::arbitrary<bool>();
   const double state_gib = 18.0 * static_cast<double>(count_parameters(small.model)) / kGiB;
@@ -75,8 +77,7 @@ TEST(Search, PruningAndThreadsChangeNoPlan) {
     RC_ASSERT(pruned.scored <= whole.scored);
     RC_ASSERT(std::ranges::is_sorted(whole.best, is_better, &Candidate::prediction));
     for (const Candidate& row : whole.best) {
-      RC_ASSERT(row.prediction.fits &&
-                accepts(small.model, small.cluster, small.job, row.strategy));
+      RC_ASSERT(row.prediction.fits && small.rules().accepts(row.strategy));
     }
   }));
 }
@@ -85,7 +86,7 @@ TEST(Search, NoPredictionIsBelowItsFloor) {
   EXPECT_TRUE(rc::check([] {
     const SmallJob small = random_job();
     const Space space = small.space();
-    Estimator estimator(small.model, small.cluster, small.job);
+    Estimator estimator = space.estimator();
     const Recomputation recomputation = *rc::gen::elementOf(space.recomputations());
     for (const Branch& branch : space.branches().legal) {
       for (Strategy& strategy : space.variants(branch)) {
@@ -111,7 +112,7 @@ TEST(Search, AFloorHoldsForEitherOrderOfDevices) {
   small.model.layers.resize(6);
   small.cluster.device.node = small.cluster.device.node.first(4);
   const Space space = small.space();
-  Estimator estimator(small.model, small.cluster, small.job);
+  Estimator estimator = space.estimator();
   for (const Branch& branch : space.branches().legal) {
     for (Strategy& strategy : space.variants(branch)) {
       for (const int micro_batch : branch.micro_batches) {

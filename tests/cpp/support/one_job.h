@@ -3,9 +3,10 @@
 #include <string>
 
 #include "meshwright/cluster/device_file.h"
+#include "meshwright/frameworks/profiles.h"
 #include "meshwright/model/config.h"
 #include "meshwright/parallel/stage_sizes.h"
-#include "meshwright/predict/estimator.h"
+#include "meshwright/predict/estimate/estimator.h"
 #include "meshwright/workload/workload.h"
 
 namespace meshwright::testing {
@@ -16,7 +17,6 @@ struct OneJob {
   Strategy strategy;
   Job job{.seq_length = 4096, .global_batch_size = 64};
   Cluster cluster{load_device("h100-sxm")};
-  SoftwareCosts software;
 
   explicit OneJob(const std::string& name, Strategy sizes = {})
       : model(load_model(name)), strategy(std::move(sizes)) {
@@ -27,12 +27,13 @@ struct OneJob {
     cluster.nodes = (strategy.world_size() + 7) / 8;
   }
 
-  WorkContext context() const { return {model, cluster, job, strategy, software}; }
+  WorkContext context() const { return {model, cluster, job, strategy, profile_of(job)}; }
   std::vector<LayerWork> layers() const { return describe_layers(context(), LayerKinds(model)); }
   LayerWork last_decoder() const {
     return layers()[LayerKinds(model).decoder(model.num_layers() - 1)];
   }
-  Prediction predict() const { return Estimator(model, cluster, job).predict(strategy); }
+  Prediction predict() const { return estimator().predict(strategy); }
+  Estimator estimator() const { return {model, cluster, job, profile_of(job)}; }
 };
 
 }  // namespace meshwright::testing

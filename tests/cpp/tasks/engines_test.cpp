@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include "meshwright/frameworks/profiles.h"
 #include "meshwright/predict/training_step.h"
 #include "meshwright/tasks/simulate.h"
 #include "support/errors.h"
@@ -143,8 +144,8 @@ TEST(Engines, EachOfFourRingRanksHasItsOwnProgramAndAQuarterOfTheWork) {
 
   const SimulateResult ring = simulate(one_sequence(4));
   const auto& [model, cluster, job] = ring.setting;
-  const engine::Simulation simulation =
-      write_programs(TrainingStep(model, cluster, job, ring.plan.strategy, {0, 1, 2, 3}));
+  const engine::Simulation simulation = write_programs(
+      TrainingStep(model, cluster, job, profile_of(job), ring.plan.strategy, {0, 1, 2, 3}));
   ASSERT_EQ(simulation.chips.size(), 4U);
   for (const engine::Chip& chip : simulation.chips) {
     double work = 0;

@@ -1,4 +1,4 @@
-#include "meshwright/tasks/fixes.h"
+#include "meshwright/repair/fixes.h"
 
 #include <algorithm>
 

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "meshwright/base/units.h"
+#include "meshwright/frameworks/profiles.h"
 #include "meshwright/predict/inference_step.h"
 #include "meshwright/tasks/simulate.h"
 #include "support/errors.h"
@@ -39,7 +40,8 @@ void expect_ring_bytes(const Inference& inference, int64_t bytes) {
   EXPECT_EQ(fast.report.traffic, (TrafficList{{"cp", Domain::in_node, bytes}}));
   const auto& [model, cluster, job] = fast.setting;
   const engine::RunResult run = engine::run(
-      InferenceStep(model, cluster, job, fast.plan.strategy, *fast.inference).write_programs(),
+      InferenceStep(model, cluster, job, profile_of(job), fast.plan.strategy, *fast.inference)
+          .write_programs(),
       cluster);
   EXPECT_EQ(run.chips.size(), 4U);
   EXPECT_EQ(run.traffic, fast.report.traffic);

@@ -1,4 +1,4 @@
-#include "meshwright/tasks/least_squares.h"
+#include "meshwright/calibrate/least_squares.h"
 
 #include <cmath>
 

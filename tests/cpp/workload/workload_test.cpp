@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "meshwright/workload/blocks.h"
-#include "meshwright/workload/parameters.h"
+#include "meshwright/workload/blocks/core_attention.h"
+#include "meshwright/workload/data_parallel.h"
 #include "support/one_job.h"
 
 namespace meshwright {
@@ -68,6 +68,32 @@ TEST(Workload, EveryWayOfContextParallelismSharesOutTheSameAttention) {
   }
   const LayerWork ring = OneJob("llama-3.1-8b", {.cp = 4}).last_decoder();
   EXPECT_EQ(payload_of(ring.forward, GroupKind::cp), 3 * 1024 * 2 * 8 * 128 * 2);
+}
+
+TEST(Workload, ALayerIsAnyListOfBlocks) {
+  OneJob one("llama-3.1-8b");
+  const Prediction plain = one.predict();
+  for (LayerKind& layer : one.model.layers) layer.blocks = {{"attention"}, {"mlp"}};
+  EXPECT_TRUE(one.predict() == plain);
+
+  const int64_t before = count_parameters(one.model);
+  one.model.layers.back().blocks = {{"mlp", {{"width", 1000}}}};
+  const LayerWork lone = one.last_decoder();
+  EXPECT_EQ(flops_of(lone.forward, OperatorKind::attention), 0);
+  EXPECT_EQ(elements_of(lone), 4096 * (3 * 1000 + 1));
+  EXPECT_EQ(before - count_parameters(one.model),
+            kLlamaLayerWeights + 2 * 4096 - elements_of(lone));
+
+  one.model.layers.back().blocks = {{"mlp", {{"widht", 1000}}}};
+  EXPECT_THROW(count_parameters(one.model), Error);
+}
+
+TEST(Workload, ASplitBackwardPassKeepsEveryOperatorAndHidesNothingBehindWhatIsPutOff) {
+  const LayerWork layer = OneJob("llama-3.1-8b", {.tp = 2}).last_decoder();
+  const SplitBackward parts = split_backward(layer.backward);
+  EXPECT_EQ(parts.input_gradient.size() + parts.weight_gradient.size(), layer.backward.size());
+  EXPECT_EQ(flops_of(parts.weight_gradient, OperatorKind::product), kLlamaLayerWeights * 4096);
+  for (const Operator& op : parts.input_gradient) EXPECT_EQ(op.covers, 0) << op.name;
 }
 
 TEST(Workload, AWindowCapsTheKeys) {

@@ -44,14 +44,14 @@ def test_each_device_states_its_measured_error(left_out):
 
 
 def test_the_built_in_constants_are_those_of_the_fit(left_out):
-    header = (ROOT / "src/meshwright/workload/software_costs.h").read_text()
+    costs = json.loads((ROOT / "presets/frameworks/megatron-0.21.json").read_text())["costs"]
     for constant in left_out.fitted:
         device, _, key = constant.name.rpartition(" ")
         if device:
             preset = json.loads((ROOT / "presets" / "devices" / f"{device}.json").read_text())
             built_in = preset["kernels"][key]
         else:
-            built_in = float(header.split(f"double {key} = ")[1].split(";")[0])
+            built_in = costs[key]
         assert built_in == pytest.approx(constant.after, rel=0.03), constant.name
 
 

@@ -26,6 +26,9 @@ ROW = {
 }
 
 
+MOE = {"model": SHAPE | {"experts": 8, "top_k": 2, "expert_ffn": 2048}, "ep": 2}
+
+
 @pytest.fixture
 def predict(tmp_path):
     def run(fields):
@@ -41,11 +44,18 @@ def predict(tmp_path):
     ("common", "short", "full"),
     [
         ({}, {}, {"model": SHAPE | {"name": "small", "kv_heads": 16, "head_dim": 128}}),
+        ({}, {}, {"fused_rmsnorm": True}),
+        ({}, {}, {"trainer": "megatron-0.21"}),
+        ({}, {"flash_attention": False}, {"flash_attention": False, "dropout": False}),
+        ({"trainer": "early-megatron"}, {}, {"dropout": True}),
+        ({"trainer": "plain-pytorch"}, {}, {"grad_dtype": "bf16", "overlap": {"dp": False}}),
+        (MOE, {"moe_routing": "dropless"}, {"moe_routing": "Dropless, unpadded"}),
+        (MOE, {"moe_routing": "capacity 1.0"}, {"moe_routing": "capacity 1.0, not padded"}),
         ({"cp": 2}, {"cp_comm": "all_gather"}, {"cp_comm": "allgather"}),
         ({}, {"decoder_last_pipeline_num_layers": 2}, {"layout": "Et*4|t*4|t*4|ttL"}),
         ({"layout": "Et*4|t*4|t*4|ttmL"}, {}, {"model": SHAPE | {"mtp_layers": 1}}),
         (
-            {"fused_rmsnorm": True, "model": SHAPE | {"layers": 16}},
+            {"trainer": "plain-pytorch", "model": SHAPE | {"layers": 16}},
             {},
             {"layout": "Et*4|t*5|t*4|t*3L"},
         ),
@@ -60,3 +70,30 @@ def test_a_mistyped_field_is_named(predict):
         predict({"sequence_paralel": True})
     with pytest.warns(UserWarning, match="did you mean p2p"):
         predict({"overlap": {"p2pp": True}})
+
+
+@pytest.mark.parametrize(
+    ("common", "one", "other"),
+    [
+        ({}, {}, {"trainer": "plain-pytorch"}),
+        ({}, {}, {"fused_rmsnorm": False}),
+        (MOE, {"moe_routing": "capacity 1.0"}, {"moe_routing": "capacity 1.0, padded"}),
+        (MOE, {"moe_routing": "forced balance"}, {"moe_routing": "dropless"}),
+    ],
+)
+def test_what_a_row_does_say_counts(predict, common, one, other):
+    assert predict(common | one)[0] < predict(common | other)[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"trainer": "plain-torch"}, "plain-pytorch"),
+        ({"trainer": "plain-pytorch", "framework": "mindspeed"}, "leave out one"),
+        ({"moe_routing": "dropless, padded"}, "say one of the two"),
+        ({"moe_routing": "droples"}, "dropless"),
+    ],
+)
+def test_what_cannot_be_understood_is_refused(predict, fields, message):
+    with pytest.raises(ValueError, match=message):
+        predict(fields)

@@ -1,0 +1,134 @@
+#include "meshwright/calibrate/kernel_tables.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/error.h"
+#include "meshwright/base/limits.h"
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/base/units.h"
+
+namespace meshwright {
+namespace {
+
+using Cells = std::vector<std::string_view>;
+
+Cells split_cells(std::string_view line, char separator) {
+  Cells cells = split(line, separator);
+  for (std::string_view& cell : cells) {
+    cell = trim(cell);
+    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"') {
+      cell = trim(cell.substr(1, cell.size() - 2));
+    }
+  }
+  return cells;
+}
+
+struct TableHeader {
+  size_t line;
+  char separator;
+  Cells columns;
+
+  std::optional<size_t> find(std::string_view name) const {
+    const auto found =
+        std::ranges::find_if(columns, [&](auto cell) { return same_name(cell, name); });
+    if (found == columns.end()) return std::nullopt;
+    return found - columns.begin();
+  }
+};
+
+std::optional<TableHeader> find_table_header(const std::vector<std::string_view>& lines) {
+  // A spreadsheet may put a title above it.
+  constexpr size_t kMostTitleLines = 20;
+  for (size_t line = 0; line < std::min(lines.size(), kMostTitleLines); ++line) {
+    for (const char separator : {',', ';', '\t', '|'}) {
+      const TableHeader header{line, separator, split_cells(lines[line], separator)};
+      if (header.columns.size() > 1 && header.find("microseconds")) return header;
+    }
+  }
+  return std::nullopt;
+}
+
+class TableRow {
+ public:
+  TableRow(const TableHeader& header, Cells cells, std::string place)
+      : header_(header), cells_(std::move(cells)), place_(std::move(place)) {}
+
+  void add_to(MeasurementSet& into) const {
+    const std::string device(header_.find("device") ? text("device") : "");
+    const double microseconds = parse_real(text("microseconds"), where("microseconds"));
+    require_real_in(microseconds, 1e-3, 1e12, where("microseconds"));
+    const double seconds = microseconds * kMicro;
+    if (header_.find("collective")) {
+      const bool shifts = same_name(text("collective"), "send_recv");
+      into.collectives.push_back(
+          {device,
+           shifts ? Collective::ring_shift
+                  : parse_name<Collective>(text("collective"), where("collective")),
+           count("ranks", limits::kDevices), count("nodes", limits::kDevices),
+           integer("bytes", int64_t{1} << 50), seconds});
+    } else if (header_.find("seq")) {
+      into.attention.push_back({device, count("batch"), count("seq", limits::kSequenceLength),
+                                count("heads"), count("kv_heads"), count("head_dim"), seconds});
+    } else {
+      const bool fp8 = find_name(text("dtype"), {"fp8", "bf16", "fp16"}, where("dtype")) == 0;
+      into.products.push_back({device, fp8, count("m"), count("n"), count("k"), seconds});
+    }
+  }
+
+ private:
+  std::string where(std::string_view column) const { return fmt::format("{}: {}", place_, column); }
+
+  std::string_view text(std::string_view column) const {
+    const std::optional<size_t> index = header_.find(column);
+    if (!index) {
+      throw Error(fmt::format("{}: the table has no column {}", place_, column),
+                  "give the columns dtype,m,n,k or batch,seq,heads,kv_heads,head_dim or "
+                  "collective,ranks,nodes,bytes, beside microseconds");
+    }
+    return cells_[*index];
+  }
+
+  int64_t integer(std::string_view column, int64_t most) const {
+    const int64_t value = parse_count(text(column), where(column));
+    require_count_in(value, 1, most, where(column));
+    return value;
+  }
+
+  int count(std::string_view column, int most = limits::kDimension) const {
+    return static_cast<int>(integer(column, most));
+  }
+
+  const TableHeader& header_;
+  Cells cells_;
+  std::string place_;
+};
+
+}  // namespace
+
+bool is_kernel_table(std::string_view text) {
+  return find_table_header(split(text, '\n')).has_value();
+}
+
+void read_kernel_table(std::string_view text, const std::string& source, MeasurementSet& into) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  const std::optional<TableHeader> header = find_table_header(lines);
+  if (!header) throw Error(source + " has no column named microseconds", "add a header line");
+  for (size_t line = header->line + 1; line < lines.size(); ++line) {
+    Cells cells = split_cells(lines[line], header->separator);
+    if (std::ranges::all_of(cells, &std::string_view::empty) || cells[0].starts_with('#')) continue;
+    std::string place = fmt::format("{}, line {}", source, line + 1);
+    while (cells.size() > header->columns.size() && cells.back().empty()) cells.pop_back();
+    if (cells.size() != header->columns.size()) {
+      throw Error(fmt::format("{} has {} cells, but the header has {}", place, cells.size(),
+                              header->columns.size()),
+                  "correct that line; write numbers with a point and no separators");
+    }
+    TableRow(*header, std::move(cells), std::move(place)).add_to(into);
+  }
+}
+
+}  // namespace meshwright

@@ -1,0 +1,229 @@
+#include "meshwright/calibrate/run_job.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/limits.h"
+#include "meshwright/base/numbers.h"
+#include "meshwright/calibrate/run_fields.h"
+#include "meshwright/frameworks/profiles.h"
+#include "meshwright/parallel/choices.h"
+#include "meshwright/parallel/layout.h"
+#include "meshwright/parallel/rank_groups.h"
+#include "meshwright/parallel/stage_sizes.h"
+
+namespace meshwright {
+namespace {
+
+struct StatedRouting {
+  bool dropless = false;
+  bool padded = false;
+};
+
+/// From words such as "capacity 1.0, padded" or "dropless, unpadded".
+StatedRouting read_routing(const JsonField& row) {
+  const std::optional<JsonField> field = row.find("moe_routing");
+  if (!field) return {};
+  std::string text = to_lower(field->text());
+  std::ranges::replace_if(
+      text,
+      [](char letter) {
+        return std::string_view(",;:()-_").find(letter) != std::string_view::npos;
+      },
+      ' ');
+  const Words known = {"dropless", "padded",  "padding",  "unpadded", "no",
+                       "not",      "without", "capacity", "factor",   "forced",
+                       "force",    "load",    "balance",  "balanced", "balancing",
+                       "to",       "and",     "with",     "routing"};
+  StatedRouting routing;
+  bool is_denied = false;
+  for (const std::string_view word : split_words(text)) {
+    if (!to_real(word)) find_name(word, known, "a word in " + field->where());
+    routing.dropless = routing.dropless || (word == "dropless" && !is_denied);
+    routing.padded = routing.padded || (word.starts_with("padd") && !is_denied);
+    is_denied = word == "no" || word == "not" || word == "without";
+  }
+  if (routing.dropless && routing.padded) {
+    throw Error(fmt::format("{} is {}, but experts that are padded to a capacity drop tokens",
+                            field->where(), excerpt(field->text())),
+                "say one of the two");
+  }
+  return routing;
+}
+
+int size_or(const JsonField& holder, std::string_view key, int absent) {
+  const std::optional<JsonField> field = holder.find(key);
+  return field ? field->count(1, limits::kDevices) : absent;
+}
+
+Overlap read_overlap(const JsonField& row, const RunDefaults& usual, const Strategy& strategy) {
+  Overlap overlap{.grad_reduce = usual.overlap_grad_reduce, .p2p = strategy.vpp > 1};
+  if (const auto field = row.find("overlap")) {
+    overlap = {.tp = flag_or(*field, "tp", false) && strategy.sequence_parallel,
+               .grad_reduce = flag_or(*field, "dp", overlap.grad_reduce),
+               .p2p = flag_or(*field, "p2p", true) && strategy.vpp > 1,
+               .ep = flag_or(*field, "ep", false)};
+  }
+  overlap.param_gather = overlap.grad_reduce && strategy.distributed_optimizer;
+  overlap.ep = flag_or(row, "ep_overlap", overlap.ep);
+  return overlap;
+}
+
+void read_recompute(const JsonField& row, Strategy& strategy) {
+  read_choice(row, "recompute", strategy.recompute);
+  if (const auto layers = row.find("recompute_num_layers")) {
+    strategy.recompute_num_layers = layers->count(0, limits::kLayers);
+  }
+  if (const auto modules = row.find("recompute_modules")) {
+    for (const JsonField& module : modules->items()) {
+      strategy.recompute_modules.push_back(
+          parse_name<RecomputeModule>(module.text(), module.where()));
+    }
+  } else if (strategy.recompute == Recompute::selective) {
+    strategy.recompute_modules = {RecomputeModule::core_attn};
+  }
+}
+
+/// Some trainers cut one list of modules, with the embedding and the loss in it, into
+/// equal runs. As in DeepSpeed's uniform partition, the first stages take what is left over.
+Stages cut_module_list(int count, const Model& model) {
+  const int modules = model.num_layers() + 2;
+  Stages stages(count);
+  for (int i = 0; i < count; ++i)
+    stages[i].decoders = modules / count + (i < modules % count ? 1 : 0);
+  stages.front().embedding = true;
+  --stages.front().decoders;
+  stages.back().loss = true;
+  --stages.back().decoders;
+  stages.back().mtp = model.mtp_layers;
+  return stages;
+}
+
+/// As the row says; else as Megatron splits evenly; else as evenly as the depth allows.
+Stages read_stages(const JsonField& row, const Model& model, const RunDefaults& usual,
+                   const Strategy& strategy) {
+  if (const auto layout = row.find("layout")) {
+    return parse_stages(layout->text(), strategy.pp, model.num_layers(), model.mtp_layers);
+  }
+  StageSizes sizes;
+  if (const auto first = row.find("decoder_first_pipeline_num_layers")) {
+    sizes.decoder_first_pipeline_num_layers = first->count(1, limits::kLayers);
+  }
+  if (const auto last = row.find("decoder_last_pipeline_num_layers")) {
+    sizes.decoder_last_pipeline_num_layers = last->count(1, limits::kLayers);
+  }
+  if (sizes == StageSizes{}) {
+    const int stages = strategy.pp * strategy.vpp;
+    if (usual.ends_count_as_layers && !row.find("embedding_and_loss_count_as_layers")) {
+      return cut_module_list(stages, model);
+    }
+    const bool ends_count = flag_or(row, "embedding_and_loss_count_as_layers", false);
+    if (strategy.pp == 1 || (model.num_layers() + (ends_count ? 2 : 0)) % stages != 0) {
+      return spread_layers(stages, model.num_layers(), model.mtp_layers);
+    }
+    sizes.account_for_embedding_in_pipeline_split = ends_count;
+    sizes.account_for_loss_in_pipeline_split = ends_count;
+  }
+  if (strategy.vpp > 1) sizes.num_virtual_stages_per_pipeline_rank = strategy.vpp;
+  return stages_from_sizes(sizes, strategy.pp, model.num_layers(), model.mtp_layers);
+}
+
+/// Rows come from many trainers, so only the rules without which there is no job are applied.
+void require_runnable(const Model& model, const Job& job, const Strategy& strategy) {
+  const int64_t step = int64_t{strategy.dp} * strategy.micro_batch;
+  const int64_t multiple = step * (strategy.vpp > 1 ? strategy.pp : 1);
+  if (job.global_batch_size % multiple != 0) {
+    throw Error(fmt::format("global_batch {} is not a multiple of {} (DP x micro_batch{})",
+                            job.global_batch_size, multiple, strategy.vpp > 1 ? " x pp" : ""),
+                "correct the batch or the sizes");
+  }
+  if (const int experts = model.experts ? model.experts->count : 1; experts % strategy.ep != 0) {
+    throw Error(
+        fmt::format("ep {} does not divide the number of experts, {}", strategy.ep, experts),
+        "correct ep or the model");
+  }
+  if (strategy.pp == 1 && strategy.vpp > 1) {
+    throw Error(fmt::format("a layout of {} stages needs pp of 2 or more", strategy.vpp),
+                "correct pp or the layout");
+  }
+}
+
+}  // namespace
+
+Strategy read_run_strategy(const JsonField& row, const Model& model, const Job& job,
+                           const RunDefaults& usual, int world) {
+  Strategy strategy{.tp = size_or(row, "tp", 1),
+                    .cp = size_or(row, "cp", 1),
+                    .pp = size_or(row, "pp", 1),
+                    .vpp = size_or(row, "vpp", 1),
+                    .ep = size_or(row, "ep", 1),
+                    .micro_batch = row["micro_batch"].count(1, limits::kGlobalBatch)};
+  strategy.etp = model.experts ? size_or(row, "etp", strategy.tp) : 1;
+  if (strategy.pp == 1) strategy.vpp = 1;
+  require_count_in(int64_t{strategy.pp} * strategy.vpp, 1, model.num_layers() + 2, "pp x vpp");
+  const RankGroups groups(
+      RankGrid{world, strategy.tp, strategy.cp, strategy.pp, strategy.ep, strategy.etp});
+  strategy.dp = groups.group_size(GroupKind::dp);
+  strategy.layout = read_stages(row, model, usual, strategy);
+  strategy.vpp = static_cast<int>(strategy.layout.size()) / strategy.pp;
+  strategy.sequence_parallel = flag_or(row, "sequence_parallel", false) && strategy.tp > 1;
+  strategy.distributed_optimizer = flag_or(row, "distributed_optimizer", false);
+  if (const auto type = row.find("cp_comm"))
+    strategy.cp_comm_type = parse_cp_comm_type(type->text(), type->where());
+  read_recompute(row, strategy);
+  strategy.overlap = read_overlap(row, usual, strategy);
+  require_runnable(model, job, strategy);
+  return strategy;
+}
+
+const Profile& read_trainer(const JsonField& row) {
+  Job named;
+  read_choice(row, "framework", named.framework);
+  const std::optional<JsonField> field = row.find("trainer");
+  if (!field) return profile_of(named);
+  const Profile& trainer = find_trainer(field->text(), field->where());
+  if (row.find("framework") && named.framework != trainer.framework) {
+    throw Error(fmt::format("the trainer {} is a version of {}, but framework is {}", trainer.name,
+                            name_of(trainer.framework), name_of(named.framework)),
+                "leave out one of the two");
+  }
+  return trainer;
+}
+
+Job read_run_job(const JsonField& row, const Profile& trainer) {
+  const RunDefaults& usual = trainer.run_defaults;
+  Job job{.seq_length = row["seq"].count(1, limits::kSequenceLength),
+          .global_batch_size = row["global_batch"].count(1, limits::kGlobalBatch),
+          .framework = trainer.framework,
+          .flash_attention = flag_or(row, "flash_attention", true),
+          .fused_cross_entropy = flag_or(row, "fused_cross_entropy", false),
+          .fused_kernels = usual.fused_kernels,
+          .fused_norm = flag_or(row, "fused_rmsnorm", true),
+          .scatter_pipeline_tensors = usual.scatter_pipeline_tensors,
+          .gather_logits = usual.gather_logits,
+          .grad_reduce_in_bf16 = usual.grad_reduce_in_bf16,
+          .pad_experts = read_routing(row).padded,
+          // A row is balanced unless it says otherwise.
+          .routing_imbalance_given = true};
+  read_choice(row, "optimizer", job.optimizer);
+  read_choice(row, "precision", job.precision);
+  if (same_name(text_or_empty(row, "dispatcher"), "flex")) {
+    job.dispatcher = Dispatcher::deepep;
+  } else {
+    read_choice(row, "dispatcher", job.dispatcher);
+  }
+  if (const auto dtype = row.find("grad_dtype")) {
+    job.grad_reduce_in_bf16 =
+        find_name(dtype->text(), {"fp32", "bf16", "fp16"}, dtype->where()) > 0;
+  }
+  if (const auto field = row.find("routing_imbalance"))
+    job.routing_imbalance = field->real(1, 1000);
+  return job;
+}
+
+bool is_dropless(const JsonField& row) {
+  return read_routing(row).dropless && !row.find("routing_imbalance");
+}
+
+}  // namespace meshwright

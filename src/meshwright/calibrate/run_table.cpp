@@ -1,0 +1,186 @@
+#include "meshwright/calibrate/run_table.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/limits.h"
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/base/units.h"
+#include "meshwright/calibrate/run_fields.h"
+#include "meshwright/calibrate/run_job.h"
+#include "meshwright/calibrate/run_model.h"
+#include "meshwright/cluster/request.h"
+#include "meshwright/parallel/layout.h"
+#include "meshwright/parallel/precision.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::string_view kRowKeys =
+    // The job.
+    "model hardware world tp cp pp vpp ep etp seq micro_batch global_batch layout "
+    "decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers "
+    "embedding_and_loss_count_as_layers recompute recompute_modules recompute_num_layers "
+    "sequence_parallel distributed_optimizer cp_comm overlap ep_overlap framework trainer "
+    "optimizer "
+    "precision grad_dtype flash_attention fused_cross_entropy fused_rmsnorm dropout dispatcher "
+    "moe_routing routing_imbalance "
+    // What was seen, and labels. No prediction reads them.
+    "step_seconds peak_memory_gib peak_reserved_gib oom id family sweep grade source assumed notes "
+    "peer reported derived";
+constexpr std::string_view kModelKeys =
+    "name layers hidden ffn heads kv_heads head_dim vocab gated_mlp tied_embeddings experts top_k "
+    "expert_ffn shared_expert_ffn dense_layers mla mtp_layers sliding_window";
+
+/// A shape that does not count its MTP layers has those of the row's layout.
+int mtp_layers_in(const JsonField& layout) {
+  const PipelineLayout stages(layout.text(), 1);
+  const int last = stages.num_stages() - 1;
+  const int count = stages.offset(LayerType::mtp, last) + stages.count(LayerType::mtp, last);
+  require_count_in(count, 0, limits::kMtpLayers, "the number of MTP layers in the layout");
+  return count;
+}
+
+void read_outcome(const JsonField& row, Run& run) {
+  if (const auto seconds = row.find("step_seconds")) run.step_seconds = seconds->real(1e-6, 1e7);
+  if (const auto memory = row.find("peak_memory_gib"))
+    run.peak_memory_gib = memory->real(1e-3, 1e5);
+  run.out_of_memory = flag_or(row, "oom", false);
+  if (row.find("id")) run.id = row["id"].text();
+  run.family = text_or_empty(row, "family");
+  run.sweep = text_or_empty(row, "sweep");
+  if (const auto grade = row.find("grade")) {
+    const std::vector<std::string> grades = {"A", "B", "C"};
+    run.grade = grades[find_name(grade->text(), grades, grade->where())];
+  }
+}
+
+class RunReader {
+ public:
+  RunReader(const std::string& source, const std::string& device, MeasurementSet& into)
+      : source_(source), device_(device), into_(into) {}
+
+  /// `place` is the row's line, or its position in a list.
+  void add_row(const Json& value, const std::string& place) {
+    constexpr int kMostRuns = 20'000;
+    try {
+      require_count_in(std::ssize(into_.runs) + 1, 1, kMostRuns, "the number of runs");
+      into_.runs.push_back(read_run(JsonField(value, "the row"), place));
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}, {}: {}", source_, place, error.message()), error.fix());
+    }
+  }
+
+ private:
+  Run read_run(const JsonField& row, const std::string& place) {
+    note_unknown_keys(row, kRowKeys);
+    if (const auto overlap = row.find("overlap")) note_unknown_keys(*overlap, "tp dp p2p ep");
+    const Profile& trainer = read_trainer(row);
+    const Job job = read_run_job(row, trainer);
+    Model model = read_run_model(row["model"], job.seq_length);
+    if (row["model"].json().get_if<Json::Object>() != nullptr) {
+      note_unknown_keys(row["model"], kModelKeys);
+      model.dropout = trainer.run_defaults.dropout;
+      if (row.find("layout") && !row["model"].find("mtp_layers")) {
+        model.mtp_layers = mtp_layers_in(row["layout"]);
+      }
+    }
+    model.dropout = flag_or(row, "dropout", model.dropout);
+    const int world = row["world"].count(1, limits::kDevices);
+    Run run{.setting = {model, read_cluster(row["hardware"], world), job},
+            .strategy = read_run_strategy(row, model, job, trainer.run_defaults, world),
+            .dropless = is_dropless(row),
+            .id = place,
+            .trainer = row.find("trainer") ? trainer.name : ""};
+    const Device& device = run.setting.cluster.device;
+    const NumberFormat format = recipe_of(job.precision).mlp_gemms;
+    if (is_quantized(format) && !has_gemms(device, format)) {
+      throw Error(fmt::format("precision is {0}, but {1} has no {0} products", row_of(format).name,
+                              device.name),
+                  "correct the precision or the device");
+    }
+    read_outcome(row, run);
+    return run;
+  }
+
+  Cluster read_cluster(const JsonField& hardware, int world) {
+    note_unknown_keys(hardware, "device devices_per_node inter_node_gbps_per_device");
+    const auto [known, is_new] = clusters_.try_emplace(hardware.json().dump());
+    if (is_new) {
+      ClusterRequest request{.device = device_.empty() ? hardware["device"].text() : device_,
+                             .nodes = 1};
+      if (const auto count = hardware.find("devices_per_node")) {
+        request.devices_per_node = count->count(1, limits::kDevicesPerNode);
+      }
+      if (const auto gbps = hardware.find("inter_node_gbps_per_device")) {
+        request.inter_node_gbps = gbps->real(0.01, 1e6);
+      }
+      known->second = resolve_cluster(request, &into_.warnings);
+    }
+    Cluster cluster = known->second;
+    cluster.nodes = ceil_div(world, cluster.devices_per_node());
+    return cluster;
+  }
+
+  void note_unknown_keys(const JsonField& object, std::string_view known) {
+    const std::vector<std::string_view> names = split_words(known);
+    for (const std::string& key : object.keys()) {
+      if (std::ranges::any_of(names, [&](auto name) { return same_name(trim(key), name); }))
+        continue;
+      constexpr size_t kMostNoted = 20;
+      if (noted_.size() == kMostNoted || !noted_.insert(key).second) continue;
+      const std::string nearest = nearest_name(key, {names.begin(), names.end()});
+      into_.warnings.push_back(
+          fmt::format("{}: the field {} is not read{}", source_, excerpt(key),
+                      nearest.empty() ? "" : "; did you mean " + nearest + "?"));
+    }
+  }
+
+  const std::string& source_;
+  const std::string& device_;
+  MeasurementSet& into_;
+  std::map<std::string, Cluster> clusters_;
+  std::set<std::string> noted_;
+};
+
+}  // namespace
+
+bool is_run_table(std::string_view text) {
+  for (std::string_view line : split(text, '\n')) {
+    line = trim(line);
+    if (!line.empty() && !line.starts_with('#')) {
+      return line.starts_with('{') || line.starts_with("[{") || line == "[";
+    }
+  }
+  return false;
+}
+
+void read_run_table(std::string_view text, const std::string& source, const std::string& device,
+                    MeasurementSet& into) {
+  RunReader reader(source, device, into);
+  const size_t runs_before = into.runs.size();
+  if (trim(text).starts_with('[')) {
+    const Json list = Json::parse(text, source);
+    int number = 0;
+    for (const JsonField& row : JsonField(list, source).items()) {
+      reader.add_row(row.json(), fmt::format("row {}", ++number));
+    }
+  } else {
+    int number = 0;
+    for (const std::string_view line : split(text, '\n')) {
+      ++number;
+      if (trim(line).empty() || trim(line).starts_with('#')) continue;
+      const std::string place = fmt::format("line {}", number);
+      reader.add_row(Json::parse(line, fmt::format("{}, {},", source, place)), place);
+    }
+  }
+  if (into.runs.size() == runs_before) {
+    throw Error(fmt::format("{} holds no runs", source), "give one JSON object a line");
+  }
+}
+
+}  // namespace meshwright

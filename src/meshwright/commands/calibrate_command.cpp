@@ -1,0 +1,214 @@
+#include "meshwright/commands/calibrate_command.h"
+
+#include <set>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/files.h"
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/base/units.h"
+#include "meshwright/calibrate/kernel_tables.h"
+#include "meshwright/calibrate/nccl_tests.h"
+#include "meshwright/calibrate/run_table.h"
+#include "meshwright/cluster/device_file.h"
+#include "meshwright/commands/plan_file.h"
+#include "meshwright/frameworks/launch_file.h"
+#include "meshwright/frameworks/megatron/read/log.h"
+#include "meshwright/tasks/launch.h"
+#include "meshwright/tasks/simulate.h"
+
+namespace meshwright {
+namespace {
+
+Cluster given_node(const CalibrateCommand& command, std::vector<std::string>* warnings = nullptr) {
+  if (command.cluster.device.empty()) {
+    throw Error("the measurements do not say which device they are of",
+                "name the one to start from with --device, such as --device h100-sxm");
+  }
+  ClusterRequest request = command.cluster;
+  request.nodes = 1;
+  return resolve_cluster(request, warnings);
+}
+
+Run read_planned_run(const CalibrateCommand& command) {
+  if (command.plan.empty() || !command.step_seconds) {
+    throw Error("--plan and --step-seconds go together: a job, and the time that one step took",
+                "give both");
+  }
+  require_real_in(*command.step_seconds, 1e-4, 1e6, "--step-seconds");
+  const SavedPlan saved = load_plan(command.plan);
+  const SimulateResult checked = simulate(saved.setting, saved.plan.strategy);
+  return {.setting = checked.setting,
+          .strategy = checked.plan.strategy,
+          .step_seconds = command.step_seconds};
+}
+
+Run read_logged_run(std::string_view text, const std::string& file,
+                    const CalibrateCommand& command) {
+  Cluster cluster = given_node(command);
+  const Launch launch =
+      read_launch(text, file, {.usual_framework = usual_framework(cluster.device)});
+  if (!launch.measured.step_seconds || !launch.world_size) {
+    throw Error(fmt::format("{} must hold world_size and an `elapsed time per iteration`", file),
+                "give the log from its argument dump until some iterations have run");
+  }
+  cluster.nodes = ceil_div(*launch.world_size, cluster.devices_per_node());
+  const PlacedLaunch placed = place_launch(launch, cluster);
+  if (!placed.setting_is_valid || !placed.strategy_is_valid) throw Error(placed.problems.front());
+  return {.setting = placed.setting,
+          .strategy = placed.strategy,
+          .step_seconds = launch.measured.step_seconds};
+}
+
+void read_measurement_file(const std::string& file, const CalibrateCommand& command,
+                           MeasurementSet& into) {
+  const std::string text = read_text_file(file);
+  if (holds_argument_dump(text)) {
+    into.runs.push_back(read_logged_run(text, file, command));
+  } else if (is_kernel_table(text)) {
+    read_kernel_table(text, file, into);
+  } else if (is_run_table(text)) {
+    read_run_table(text, file, "", into);
+  } else if (is_nccl_tests_output(text)) {
+    read_nccl_tests(text, file, command.collective, into);
+  } else {
+    throw Error(fmt::format("{} is not a run table, a Megatron log with its argument dump, "
+                            "nccl-tests output or a CSV table of kernel times",
+                            file),
+                "docs/accuracy.md shows each form");
+  }
+}
+
+/// Calls `visit` with each list of rows, and a function that gives a row's device.
+template <class Visit>
+void for_each_list(MeasurementSet& set, Visit visit) {
+  const auto own = [](const auto& row) { return row.device; };
+  visit(set.runs, [](const Run& run) { return run.setting.cluster.device.name; });
+  visit(set.collectives, own);
+  visit(set.products, own);
+  visit(set.attention, own);
+}
+
+/// The device to start from. Rows of other devices are dropped from `set`.
+Device choose_device(CalibrateCommand command, MeasurementSet& set) {
+  std::set<std::string> named;
+  for_each_list(set, [&](const auto& rows, auto device_of) {
+    for (const auto& row : rows) named.insert(to_lower(device_of(row)));
+  });
+  named.erase("");
+  if (command.cluster.device.empty() && named.size() > 1) {
+    throw Error(fmt::format("the measurements are of several devices: {}",
+                            join({named.begin(), named.end()}, ", ")),
+                "choose one with --device");
+  }
+  if (command.cluster.device.empty() && !set.runs.empty())
+    return set.runs.front().setting.cluster.device;
+  if (command.cluster.device.empty() && !named.empty()) command.cluster.device = *named.begin();
+  Device device = given_node(command, &set.warnings).device;
+
+  if (named.size() > 1) {
+    size_t dropped = 0;
+    for_each_list(set, [&](auto& rows, auto device_of) {
+      dropped += std::erase_if(rows, [&](const auto& row) {
+        return !device_of(row).empty() && !same_name(device_of(row), device.name);
+      });
+    });
+    set.warnings.push_back(fmt::format("left out {} of other devices than {}",
+                                       counted(static_cast<int64_t>(dropped), "row"), device.name));
+  }
+  // The runs keep their own nodes and network, on the device that was asked for.
+  for (Run& run : set.runs) {
+    Device placed = device;
+    placed.node = run.setting.cluster.device.node;
+    placed.interconnect.inter_node_gbps = run.setting.cluster.device.interconnect.inter_node_gbps;
+    run.setting.cluster.device = placed;
+    require_valid(run.setting);
+  }
+  return device;
+}
+
+}  // namespace
+
+Options options_of(CalibrateCommand& command) {
+  Options options(
+      "calibrate",
+      "Fit a device file to your own measurements, for --device. Its constants stay near "
+      "the built-in ones where the measurements say little.",
+      "meshwright plan gpt2 --device h20 --nodes 1 --seq-length 1k --global-batch-size 512 "
+      "--output plan.json && meshwright calibrate --plan plan.json --step-seconds 0.8 "
+      "--output device.json");
+  options
+      .add("files", command.files,
+           "Run tables, Megatron logs, nccl-tests output, or CSV tables of kernel times.")
+      .path()
+      .positional();
+  options.add("plan", command.plan, "A plan that you ran, with --step-seconds.").path();
+  options.add("step-seconds", command.step_seconds, "The time that one step of that plan took.");
+  options.add("output", command.output, "Where to write the device file.").output();
+  options.add("collective", command.collective,
+              "What nccl-tests timed, if its output does not say.");
+  options.begin_section("The device to start from, where the measurements do not name it");
+  options.add("device", command.cluster.device, "A built-in device or a device file.")
+      .path("NAME|FILE");
+  options.add("devices-per-node", command.cluster.devices_per_node, "If not as in its usual node.");
+  options.add("topology", command.cluster.topology, "The node's links, if not the usual ones.")
+      .path();
+  options.add("inter-node-gbps", command.cluster.inter_node_gbps,
+              "Gbit/s of network for each device.");
+  return options;
+}
+
+CalibrateResult run(const CalibrateCommand& command) {
+  MeasurementSet measurements;
+  if (!command.plan.empty() || command.step_seconds) {
+    measurements.runs.push_back(read_planned_run(command));
+  } else if (command.files.empty()) {
+    throw Error("there are no measurements to fit to",
+                "give a FILE, or --plan plan.json --step-seconds X");
+  }
+  for (const std::string& file : command.files) read_measurement_file(file, command, measurements);
+  const Device start = choose_device(command, measurements);
+  CalibrateResult result = calibrate(start, measurements);
+  if (command.output.empty()) {
+    result.warnings.emplace_back("no device file was written; add --output device.json");
+  } else {
+    write_text_file(command.output, device_to_json(result.device).dump(true) + "\n");
+  }
+  return result;
+}
+
+void list_fields(Fields& fields, const CalibrationErrors& errors) {
+  fields.name("CalibrationErrors", "The errors on one kind of measurement, around the fit.");
+  fields.add("before", errors.before);
+  fields.add("after", errors.after);
+}
+
+void list_fields(Fields& fields, const CalibrateResult& result) {
+  fields.name("CalibrateResult", "The constants that a fit moved, and the errors around it.");
+  fields.add("device", result.device.name);
+  fields.add("fitted", result.fitted);
+  fields.add("errors", result.errors);
+  fields.add("warnings", result.warnings);
+}
+
+void print(Terminal& terminal, const CalibrateResult& result) {
+  terminal.paragraph(fmt::format("Calibrated {}: {} moved.", result.device.name,
+                                 counted(std::ssize(result.fitted), "constant")),
+                     Tone::strong);
+  terminal.blank();
+  std::vector<TableRow> rows = {
+      {"measurements", "rows", "mean error before", "after", "worst after"}};
+  for (const CalibrationErrors& errors : result.errors) {
+    rows.push_back({errors.before.name, with_commas(errors.before.runs),
+                    format_percent(errors.before.mean_error),
+                    format_percent(errors.after.mean_error),
+                    format_percent(errors.after.worst_error)});
+  }
+  terminal.table(rows, "lrrrr");
+  if (result.fitted.empty()) return;
+  terminal.blank();
+  print_constants(terminal, result.fitted, "before", "after");
+}
+
+}  // namespace meshwright

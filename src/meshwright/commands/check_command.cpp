@@ -1,0 +1,118 @@
+#include "meshwright/commands/check_command.h"
+
+#include "meshwright/base/files.h"
+#include "meshwright/commands/job_options.h"
+#include "meshwright/commands/layout_command.h"
+#include "meshwright/commands/plan_fields.h"
+#include "meshwright/frameworks/launch_file.h"
+#include "meshwright/model/config.h"
+#include "meshwright/report/report.h"
+
+namespace meshwright {
+namespace {
+
+/// A bad margin is the command's fault, and must not be reported as the script's.
+void require_valid_margins(Job margins, Model model, const Cluster& cluster) {
+  margins.seq_length = margins.global_batch_size = 1;
+  margins.precision = Precision::fp16;
+  margins.framework_version.clear();
+  model.mtp_layers = 0;
+  require_valid(Setting{std::move(model), cluster, margins});
+}
+
+}  // namespace
+
+Options options_of(CheckCommand& command) {
+  Options options(
+      "check",
+      "Check a Megatron job before it is launched: what would be refused, whether it "
+      "fits, how fast it runs, and the cheapest fixes. Nothing in the file is executed.",
+      "echo --seq-length 8192 --micro-batch-size 1 --global-batch-size 64 --bf16 "
+      "--tensor-model-parallel-size 2 --use-distributed-optimizer | "
+      "meshwright check - --model llama-3.1-8b --device h100-sxm --nodes 1");
+  options.begin_section("Job");
+  options.add("file", command.file, "A launch script, a pasted command or a Megatron log.")
+      .path()
+      .positional()
+      .required();
+  options
+      .add("model", command.model,
+           "A config.json, its folder or a built-in name, for what the flags leave open.")
+      .path("MODEL");
+  options
+      .add("set", command.settings,
+           "The value of a variable of the script (TP=4), of an argument (1=7B) or of a flag "
+           "(vocab-size=32000). May be repeated.")
+      .pairs();
+  options
+      .add("framework", command.framework,
+           "Whose rules apply: megatron by default, and mindspeed on Ascend.")
+      .choices = readable_frameworks();
+  add_version_option(options, command.margins);
+  options.add("precision", command.precision, "In place of what the flags say.");
+  add_margin_options(options, command.margins);
+  add_cluster_options(options, command.cluster);
+  options.begin_section("Output");
+  options.add("report", command.report, kReportHelp).output();
+  return options;
+}
+
+CheckResult run(const CheckCommand& command) {
+  std::vector<std::string> warnings;
+  const Cluster cluster = resolve_cluster(command.cluster, &warnings);
+  LaunchHints hints{.settings = command.settings,
+                    .framework = command.framework,
+                    .usual_framework = usual_framework(cluster.device),
+                    .framework_version = command.margins.framework_version};
+  if (!command.model.empty()) hints.model = load_model(command.model);
+  Launch launch = read_launch(read_text_file(command.file),
+                              command.file == "-" ? "standard input" : command.file, hints);
+  launch.warnings.insert(launch.warnings.begin(), warnings.begin(), warnings.end());
+  launch.job.precision = command.precision.value_or(launch.job.precision);
+  require_valid_margins(command.margins, launch.model, cluster);
+  launch.job.routing_imbalance = command.margins.routing_imbalance;
+  launch.job.routing_imbalance_given = command.margins.routing_imbalance_given;
+  launch.job.memory_headroom_gib = command.margins.memory_headroom_gib;
+  launch.job.memory_headroom_given = command.margins.memory_headroom_given;
+  CheckResult result = check(launch, cluster);
+  if (!command.report.empty()) write_text_file(command.report, html_report(result));
+  return result;
+}
+
+void list_fields(Fields& fields, const Fix& fix) {
+  fields.name("Fix",
+              "A change after which the job is accepted and fits, and the whole job after it.");
+  fields.add("change", fix.change);
+  fields.add("memory_saved_gib", fix.memory_saved_gib);
+  fields.add("seconds_lost", fix.seconds_lost);
+  fields.add("nodes", fix.nodes);
+  list_fields(fields, fix.plan.strategy);
+  list_fields(fields, fix.plan.prediction);
+  list_launch_fields(fields, fix.plan);
+}
+
+void list_fields(Fields& fields, const CheckResult& result) {
+  fields.name("CheckResult",
+              "The verdict on a launch. The prediction is None for one that is refused.");
+  const Strategy& strategy = result.strategy;
+  fields.add("ok", result.problems.empty());
+  fields.add("problems", result.problems);
+  fields.add("fixes", result.fixes);
+  fields.add("more_nodes", result.more_nodes);
+  fields.add("longest_seq_length", result.longest_seq_length);
+  list_fields(fields, result.setting);
+  fields.add("job", result.setting.job);
+  list_fields(fields, strategy);
+  fields.add("stages", list_stages(PipelineLayout(strategy.layout, strategy.pp)));
+  fields.include(result.current ? std::optional(result.current->prediction) : std::nullopt);
+  fields.add("measured_step_seconds", result.launch.measured.step_seconds);
+  fields.add("measured_peak_memory_gib", result.launch.measured.peak_memory_gib);
+  fields.add("best_plan",
+             result.best ? std::optional(JobPlan{result.setting.job, *result.best}) : std::nullopt);
+  fields.add("ignored_flags", result.launch.ignored_flags);
+  fields.add("notes", result.notes);
+  fields.add("assumptions", result.assumptions);
+  fields.add("warnings", result.warnings);
+}
+
+}  // namespace meshwright

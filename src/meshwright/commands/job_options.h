@@ -1,0 +1,16 @@
+#pragma once
+
+#include "meshwright/commands/options.h"
+#include "meshwright/tasks/requests.h"
+
+namespace meshwright {
+
+/// --device, --nodes, and what may differ from the device's usual node.
+void add_cluster_options(Options& options, ClusterRequest& cluster);
+/// --routing-imbalance and --memory-headroom-gib, which no launch script states.
+void add_margin_options(Options& options, Job& job);
+void add_version_option(Options& options, Job& job);
+/// MODEL, the cluster, the job and every strategy option. `strategy_heading` says what these do.
+void add_job_options(Options& options, JobRequest& request, std::string strategy_heading);
+
+}  // namespace meshwright

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "meshwright/parallel/field_table.h"
+#include "meshwright/predict/prediction.h"
+
+// The JSON key of each member of a prediction, for writing and for reading.
+
+namespace meshwright {
+
+/// A layout is read once the model's depth is known.
+template <>
+inline constexpr bool kIsReadApart<Stages> = true;
+
+void for_each_member(MaybeConst<RankMemory> auto& memory, auto visit) {
+  visit("pp_rank", memory.pp_rank);
+  visit("weights_gib", memory.weights_gib);
+  visit("gradients_gib", memory.gradients_gib);
+  visit("optimizer_gib", memory.optimizer_gib);
+  visit("activations_gib", memory.activations_gib);
+  visit("logits_gib", memory.logits_gib);
+  visit("peak_gib", memory.peak_gib);
+  visit("reserve_gib", memory.reserve_gib);
+}
+
+void for_each_member(MaybeConst<Prediction> auto& prediction, auto visit) {
+  visit("step_seconds", prediction.step_seconds);
+  visit("tokens_per_second", prediction.tokens_per_second);
+  visit("mfu", prediction.mfu);
+  visit("peak_memory_gib", prediction.peak_memory_gib);
+  visit("reserve_gib", prediction.reserve_gib);
+  visit("fits", prediction.fits);
+  visit("memory_by_rank", prediction.memory_by_rank);
+  visit("host_memory_gib", prediction.host_memory_gib);
+  visit("swapped_gib", prediction.swapped_gib);
+  visit("compute_seconds", prediction.compute_seconds);
+  visit("exposed_communication_seconds", prediction.exposed_communication_seconds);
+  visit("bubble_seconds", prediction.bubble_seconds);
+  visit("optimizer_seconds", prediction.optimizer_seconds);
+  visit("max_routing_imbalance", prediction.max_routing_imbalance);
+}
+
+}  // namespace meshwright

@@ -1,0 +1,126 @@
+#include "meshwright/commands/plan_command.h"
+
+#include <fmt/format.h>
+
+#include "meshwright/base/files.h"
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/commands/job_options.h"
+#include "meshwright/commands/plan_file.h"
+#include "meshwright/commands/plan_text.h"
+#include "meshwright/report/report.h"
+
+namespace meshwright {
+namespace {
+
+void print_search_size(Terminal& terminal, const PlanResult& result) {
+  std::vector<std::string> others;
+  others.reserve(result.rejections.size());
+  for (const Rejection& rejection : result.rejections) {
+    others.push_back(fmt::format("{} {}", with_commas(rejection.count), rejection.reason));
+  }
+  terminal.entry("",
+                 fmt::format("{} scored.{}", counted(result.candidates, "candidate"),
+                             others.empty() ? "" : " Other splits: " + join(others, "; ") + "."),
+                 2);
+}
+
+void print_no_plan(Terminal& terminal, const PlanResult& result, const Problem& problem) {
+  terminal.paragraph(fmt::format("No plan for {}.", describe_setting(result.setting)), Tone::bad);
+  terminal.paragraph(describe_job(result.setting));
+  terminal.blank();
+  terminal.entry("Why:", problem.message, 5);
+  terminal.entry("Fix:", problem.fix, 5);
+  if (result.shortfall) {
+    terminal.heading("The closest strategy");
+    print_plans(terminal, result.setting, {result.shortfall->closest}, {""});
+    print_memory(terminal, result.setting, result.shortfall->closest);
+  }
+  terminal.list("Assumptions", result.assumptions);
+}
+
+}  // namespace
+
+Options options_of(PlanCommand& command) {
+  Options options("plan",
+                  "Find the fastest ways to train a model on a cluster: the parallel sizes, the "
+                  "pipeline layout, the step time, the memory and the flags to paste.",
+                  "meshwright plan llama-3.1-70b --device h100-sxm --nodes 8 --seq-length 8k "
+                  "--global-batch-size 256");
+  PlanRequest& request = command.request;
+  add_job_options(options, request,
+                  "Strategy: each option pins a choice, and the rest are searched");
+  options.begin_section("Search and output");
+  options.add("top", request.top, "How many plans to give; 5 by default.");
+  options.add("exhaustive", request.exhaustive,
+              "Score every strategy in full; the plans are the same.");
+  options.add("threads", request.threads, "How many cores to use; all by default.");
+  options.add("output", command.output, "Save the best plan, for simulate --plan and apply_plan.")
+      .output();
+  options.add("report", command.report, kReportHelp).output();
+  return options;
+}
+
+PlanResult run(const PlanCommand& command) {
+  PlanResult result = plan(command.request);
+  if (!command.output.empty() && result.plans.empty()) {
+    result.warnings.push_back(
+        fmt::format("{} was not written, since there is no plan", command.output));
+  } else if (!command.output.empty()) {
+    save_plan(command.output, {result.setting, result.plans.front()});
+  }
+  if (!command.report.empty()) write_text_file(command.report, html_report(result));
+  return result;
+}
+
+void list_fields(Fields& fields, const Rejection& rejection) {
+  fields.name("Rejection", "Why some ways to split the job are not among the plans.");
+  fields.add("reason", rejection.reason);
+  fields.add("count", rejection.count);
+}
+
+void list_fields(Fields& fields, const Shortfall& shortfall) {
+  fields.name("Shortfall", "The strategy that comes closest to fitting, and how far off it is.");
+  fields.add("pp_rank", shortfall.pp_rank);
+  fields.add("over_gib", shortfall.over_gib);
+  fields.add("fewest_nodes", shortfall.fewest_nodes);
+  list_fields(fields, shortfall.closest.strategy);
+  list_fields(fields, shortfall.closest.prediction);
+}
+
+void list_fields(Fields& fields, const PlanResult& result) {
+  fields.name("PlanResult",
+              "The plans that fit, best first; where there is none, `error` says why.");
+  std::vector<JobPlan> plans;
+  plans.reserve(result.plans.size());
+  for (const Plan& found : result.plans) plans.push_back({result.setting.job, found});
+  list_fields(fields, result.setting);
+  fields.add("plans", plans);
+  fields.add_if_present("error", result.problem);
+  fields.add_if_present("shortfall", result.shortfall);
+  fields.add("candidates", result.candidates);
+  fields.add("rejections", result.rejections);
+  fields.add("assumptions", result.assumptions);
+  fields.add("warnings", result.warnings);
+}
+
+void print(Terminal& terminal, const PlanResult& result) {
+  if (result.problem) return print_no_plan(terminal, result, *result.problem);
+  const Plan& best = result.plans.front();
+  terminal.paragraph(fmt::format("Fits: {}, at {}.", describe_setting(result.setting),
+                                 describe_speed(best.prediction)),
+                     Tone::good);
+  terminal.paragraph(describe_job(result.setting));
+  print_cautions(terminal, result.setting, best);
+  terminal.blank();
+  std::vector<std::string> ranks;
+  for (size_t rank = 1; rank <= result.plans.size(); ++rank) ranks.push_back(std::to_string(rank));
+  print_plans(terminal, result.setting, result.plans, ranks);
+  print_search_size(terminal, result);
+  print_time(terminal, best.prediction);
+  print_memory(terminal, result.setting, best);
+  terminal.list("Assumptions", result.assumptions);
+  print_launch(terminal, result.setting, best);
+}
+
+}  // namespace meshwright

@@ -1,0 +1,152 @@
+#include "meshwright/commands/plan_text.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/frameworks/profiles.h"
+#include "meshwright/repair/changes.h"
+#include "meshwright/tasks/describe.h"
+
+namespace meshwright {
+namespace {
+
+std::string one_decimal(double value) {
+  return fmt::format("{:.1f}", value);
+}
+
+TableRow plan_row(const Setting& setting, const Plan& plan, const std::string& label) {
+  const Strategy& strategy = plan.strategy;
+  const Prediction& prediction = plan.prediction;
+  TableRow row = {label};
+  for (const int size : {strategy.tp, strategy.cp, strategy.pp, strategy.vpp})
+    row.push_back(std::to_string(size));
+  if (setting.model.experts)
+    row.insert(row.end(), {std::to_string(strategy.ep), std::to_string(strategy.etp)});
+  row.insert(row.end(),
+             {std::to_string(strategy.dp), std::to_string(strategy.micro_batch),
+              format_seconds(prediction.step_seconds),
+              with_commas(std::llround(prediction.tokens_per_second / strategy.world_size())),
+              one_decimal(100 * prediction.mfu) + "%",
+              one_decimal(prediction.peak_memory_gib + prediction.reserve_gib),
+              describe_recompute(strategy)});
+  return row;
+}
+
+/// A long list of modules in the last cell goes on in rows of its own, to stay within a line.
+void append_wrapped(TableRow row, std::vector<TableRow>& rows) {
+  constexpr size_t kLongestCell = 21;
+  while (row.back().size() > kLongestCell) {
+    const size_t space = row.back().rfind(' ', kLongestCell);
+    TableRow rest(row.size());
+    rest.back() = row.back().substr(space + 1);
+    row.back().resize(space);
+    rows.push_back(std::exchange(row, std::move(rest)));
+  }
+  rows.push_back(std::move(row));
+}
+
+TableRow memory_row(const Setting& setting, const Strategy& strategy, const RankMemory& memory) {
+  int layers = 0;
+  for (size_t stage = memory.pp_rank; stage < strategy.layout.size(); stage += strategy.pp) {
+    layers += strategy.layout[stage].decoders;
+  }
+  TableRow row = {std::to_string(memory.pp_rank), std::to_string(layers)};
+  for (const double gib :
+       {memory.weights_gib, memory.gradients_gib, memory.optimizer_gib, memory.activations_gib,
+        memory.logits_gib, memory.reserve_gib, needed_gib(memory),
+        setting.cluster.device.memory_gib - needed_gib(memory)}) {
+    row.push_back(one_decimal(gib));
+  }
+  return row;
+}
+
+}  // namespace
+
+void print_plans(Terminal& terminal, const Setting& setting, const std::vector<Plan>& plans,
+                 const std::vector<std::string>& labels) {
+  TableRow header = {"", "TP", "CP", "PP", "VPP"};
+  if (setting.model.experts) header.insert(header.end(), {"EP", "ETP"});
+  header.insert(header.end(), {"DP", "MBS", "step", "tok/s/dev", "MFU", "GiB", "recompute"});
+  std::vector<TableRow> rows = {header};
+  for (size_t index = 0; index < plans.size(); ++index) {
+    append_wrapped(plan_row(setting, plans[index], labels[index]), rows);
+  }
+  terminal.table(rows, "l" + std::string(header.size() - 2, 'r') + "l");
+}
+
+void print_time(Terminal& terminal, const Prediction& prediction, bool trains) {
+  constexpr double kBarLength = 50;
+  terminal.heading("Where a step's time goes");
+  for (const TimePart& part : time_parts(prediction, trains)) {
+    const double share = prediction.step_seconds > 0 ? part.seconds / prediction.step_seconds : 0;
+    const std::string bar(std::lround(std::clamp(share, 0.0, 1.0) * kBarLength), '#');
+    terminal.line(fmt::format("  {:<22}{:>9}{:>5.0f}%{}{}", part.name, format_seconds(part.seconds),
+                              100 * share, bar.empty() ? "" : "  ", bar));
+  }
+}
+
+void print_memory(Terminal& terminal, const Setting& setting, const Plan& plan) {
+  constexpr size_t kMostRanksShown = 8;
+  const std::vector<RankMemory>& ranks = plan.prediction.memory_by_rank;
+  terminal.heading(fmt::format("Where memory goes, in GiB of the device's {:.1f}",
+                               setting.cluster.device.memory_gib));
+  std::vector<TableRow> rows = {{"pp rank", "layers", "weights", "gradients", "optimizer",
+                                 "activations", "logits", "reserve", "total", "free"}};
+  const auto fullest = std::ranges::max_element(ranks, {}, needed_gib);
+  for (auto rank = ranks.begin(); rank != ranks.end(); ++rank) {
+    const bool is_at_an_end = rank - ranks.begin() < 2 || ranks.end() - rank <= 2;
+    if (ranks.size() <= kMostRanksShown || is_at_an_end || rank == fullest) {
+      rows.push_back(memory_row(setting, plan.strategy, *rank));
+      if (rank == fullest && ranks.size() > 1) rows.back().emplace_back("fullest");
+    } else if (rows.back().size() > 1) {
+      rows.push_back({"..."});
+    }
+  }
+  terminal.table(rows, "rrrrrrrrrrl");
+  if (const auto most = plan.prediction.max_routing_imbalance; most && *most > 0) {
+    terminal.line(*most >= plan.strategy.ep
+                      ? "  It fits at any routing imbalance."
+                      : fmt::format("  It fits up to a routing imbalance of {:g}.", *most));
+  }
+  if (setting.job.swap_optimizer) {
+    terminal.line(fmt::format(
+        "  Swap frees {:.1f} GiB of a device, and takes {:.1f} GiB of a node's host memory.",
+        plan.prediction.swapped_gib, plan.prediction.host_memory_gib));
+  }
+}
+
+void print_cautions(Terminal& terminal, const Setting& setting, const Plan& plan) {
+  if (const auto risk = describe_skew_risk(setting, plan.prediction))
+    terminal.paragraph(*risk, Tone::caution);
+  if (plan.model_gaps.empty()) return;
+  terminal.paragraph(kModelGapsWarning, Tone::caution);
+  for (const std::string& gap : plan.model_gaps) terminal.entry("  -", gap, 4);
+}
+
+void print_launch(Terminal& terminal, const Setting& setting, const Plan& plan) {
+  const Job& job = setting.job;
+  terminal.list("Before you launch", plan.launch_notes);
+  if (const std::vector<std::string> exports = needed_exports(setting, plan); !exports.empty()) {
+    terminal.heading("Environment");
+    for (const std::string& line : exports) terminal.line("  " + line);
+  }
+  if (const Profile& profile = profile_of(job); !profile.how_to_run.empty()) {
+    terminal.heading("To run it with " + profile.title);
+    terminal.line("  " + profile.how_to_run);
+    return;
+  }
+  for (const auto& [name, text] : plan.files) {
+    terminal.heading("Save this as " + name);
+    for (const std::string_view line : split(trim(text), '\n'))
+      terminal.line("  " + std::string(line));
+  }
+  terminal.heading(fmt::format("Flags for {}", profile_of(job).title));
+  for (const std::string& line : shell_lines(plan.megatron_args)) terminal.line("  " + line);
+}
+
+}  // namespace meshwright

@@ -1,0 +1,220 @@
+#include "meshwright/frameworks/megatron/arguments.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/text.h"
+#include "meshwright/base/units.h"
+#include "meshwright/frameworks/megatron/model_arguments.h"
+#include "meshwright/frameworks/megatron/transformer_engine.h"
+#include "meshwright/parallel/layout.h"
+#include "meshwright/parallel/precision.h"
+#include "meshwright/parallel/rank_groups.h"
+
+namespace meshwright {
+namespace {
+
+constexpr const char* kFp8MlpFile = "fp8-mlp.yaml";
+
+/// CUDA_DEVICE_MAX_CONNECTIONS orders transfers and kernels up to Hopper.
+bool orders_by_hardware_queue(const Device& device) {
+  return cuda_capability(device) < 10;
+}
+
+void add_batch_args(ArgList& args, const Setting& setting, const Profile& profile,
+                    const Strategy& strategy) {
+  const auto& [model, cluster, job] = setting;
+  args.add_if(model.mtp_layers > 0, "--mtp-num-layers", model.mtp_layers);
+  const int positions = model.learned_positions > 0 ? model.learned_positions : model.max_positions;
+  args.add("--max-position-embeddings", std::max(positions, job.seq_length));
+  args.add("--make-vocab-size-divisible-by", job.make_vocab_size_divisible_by);
+  // Megatron takes the vocabulary from the tokenizer unless it is given this.
+  args.add_if(
+      !profile.has_quirk("no --padded-vocab-size"), "--padded-vocab-size",
+      round_up<int64_t>(model.vocab, int64_t{job.make_vocab_size_divisible_by} * strategy.tp));
+  args.add("--seq-length", job.seq_length);
+  args.add("--global-batch-size", job.global_batch_size);
+  args.add("--micro-batch-size", strategy.micro_batch);
+  args.add(recipe_of(job.precision).weights == NumberFormat::fp16 ? "--fp16" : "--bf16");
+  if (recipe_of(job.precision).mlp_gemms == NumberFormat::fp8) {
+    args.add("--fp8-format", "hybrid");
+    // The default, delayed scaling, cannot recompute layernorm or moe_act.
+    args.add("--fp8-recipe", "tensorwise");
+    args.add_if(job.precision == Precision::fp8_mlp, "--te-precision-config-file", kFp8MlpFile);
+  }
+  args.add_if(job.grad_reduce_in_bf16, "--grad-reduce-in-bf16");
+}
+
+void add_size_args(ArgList& args, const Model& model, const Dialect& dialect,
+                   const Strategy& strategy) {
+  args.add("--tensor-model-parallel-size", strategy.tp);
+  args.add_if(strategy.sequence_parallel, "--sequence-parallel");
+  args.add("--context-parallel-size", strategy.cp);
+  if (strategy.cp > 1 || strategy.cp_comm_type != CpCommType::p2p)
+    dialect.add_cp_args(args, strategy.cp_comm_type);
+  args.add("--pipeline-model-parallel-size", strategy.pp);
+  args.add_if(strategy.pp > 1, "--pipeline-model-parallel-layout", format_layout(strategy.layout));
+  args.add_if(model.experts.has_value(), "--expert-model-parallel-size", strategy.ep);
+  // Megatron builds the expert grid for dense models too, and another order can refuse its default.
+  args.add_if(model.experts || strategy.rank_order != kDefaultRankOrder,
+              "--expert-tensor-parallel-size", strategy.etp);
+  args.add_if(strategy.rank_order == kTpPpDpRankOrder, "--use-tp-pp-dp-mapping");
+}
+
+void add_recompute_args(ArgList& args, const Strategy& strategy) {
+  if (strategy.recompute == Recompute::none) return;
+  args.add("--recompute-granularity", name_of(strategy.recompute));
+  if (strategy.recompute == Recompute::full) {
+    args.add("--recompute-method", strategy.recompute_num_layers > 0 ? "block" : "uniform");
+    args.add("--recompute-num-layers", std::max(strategy.recompute_num_layers, 1));
+  } else if (!strategy.recompute_modules.empty()) {
+    args.add("--recompute-modules");
+    for (const RecomputeModule module : strategy.recompute_modules) {
+      args.words.emplace_back(name_of(module));
+    }
+  }
+}
+
+void add_optimizer_args(ArgList& args, const Job& job, const Profile& profile,
+                        const Strategy& strategy) {
+  const bool is_muon = job.optimizer == Optimizer::muon;
+  const bool has_own_name =
+      is_muon && strategy.distributed_optimizer && profile.has_quirk("dist_muon");
+  if (is_muon) {
+    args.add("--optimizer", has_own_name ? "dist_muon" : "muon");
+    for (const auto& [flag, value] : priced_muon_flags(profile)) args.add(flag.c_str(), value);
+  }
+  args.add_if(strategy.distributed_optimizer && !has_own_name, "--use-distributed-optimizer");
+  args.add_if(job.swap_optimizer, "--swap-optimizer");
+}
+
+void add_overlap_args(ArgList& args, const Strategy& strategy) {
+  args.add_if(strategy.overlap.grad_reduce, "--overlap-grad-reduce");
+  args.add_if(strategy.overlap.param_gather, "--overlap-param-gather");
+  args.add_if(strategy.overlap.tp, "--tp-comm-overlap");
+  args.add_if(strategy.vpp > 1 && !strategy.overlap.p2p, "--no-overlap-p2p-communication");
+  args.add_if(strategy.overlap.ep, "--overlap-moe-expert-parallel-comm");
+}
+
+void add_dispatch_args(ArgList& args, const Device& device, const Job& job) {
+  const bool is_deepep = job.dispatcher == Dispatcher::deepep;
+  args.add("--moe-token-dispatcher-type", is_deepep ? "flex" : name_of(job.dispatcher));
+  args.add_if(is_deepep, "--moe-flex-dispatcher-backend", "deepep");
+  args.add_if(has_grouped_gemm(device), "--moe-grouped-gemm");
+  args.add_if(job.force_load_balancing, "--moe-router-force-load-balancing");
+  args.add_if(job.pad_experts, "--moe-expert-capacity-factor", 1);
+  args.add_if(job.pad_experts, "--moe-pad-expert-input-to-capacity");
+}
+
+void add_kernel_args(ArgList& args, const Setting& setting, const Dialect& dialect) {
+  const auto& [model, cluster, job] = setting;
+  const bool is_swiglu = model.gated_mlp && model.activation == Activation::silu;
+  args.add_if(job.flash_attention, "--use-flash-attn");
+  args.add_if(job.fused_cross_entropy || job.fused_kernels, "--cross-entropy-loss-fusion");
+  args.add_if(job.fused_cross_entropy, "--cross-entropy-fusion-impl", "te");
+  dialect.add_kernel_args(args, setting);
+  args.add_if(!job.fused_kernels, "--no-rope-fusion");
+  args.add_if(!job.fused_kernels, "--no-gradient-accumulation-fusion");
+  // TEGroupedMLP refuses this fusion where experts have biases.
+  args.add_if(model.experts && model.mlp_bias, "--no-bias-dropout-fusion");
+  // Megatron fuses GELU with its bias, in the tanh form, and refuses to where there is no bias.
+  const bool can_fuse_activation = is_swiglu || (model.mlp_bias && !model.exact_gelu);
+  args.add_if(!job.fused_kernels || !can_fuse_activation,
+              is_swiglu ? "--no-bias-swiglu-fusion" : "--no-bias-gelu-fusion");
+}
+
+void add_expert_notes(const Experts& experts, const Device& device, const Job& job,
+                      std::vector<std::string>& notes) {
+  if (!has_grouped_gemm(device)) {
+    notes.push_back(fmt::format(
+        "{} has no grouped GEMM, so experts run one by one, which is slower than predicted.",
+        device.name));
+  }
+  if (experts.aux_loss_coeff == 0 && !experts.balancing_bias && !job.force_load_balancing) {
+    notes.emplace_back(
+        "The config has no balancing loss, so routing may grow far more skewed than is priced: add "
+        "--moe-aux-loss-coeff.");
+  }
+  constexpr double kUsualAuxLoss = 0.1;
+  if (experts.aux_loss_coeff > kUsualAuxLoss) {
+    notes.push_back(
+        fmt::format("--moe-aux-loss-coeff {:g} is the config's. Megatron applies it in every "
+                    "layer, and recommends about 0.01.",
+                    experts.aux_loss_coeff));
+  }
+}
+
+std::map<std::string, std::string> megatron_environment(const Device& device,
+                                                        const Strategy& strategy) {
+  std::map<std::string, std::string> environment;
+  // One hardware queue keeps TP and CP transfers ahead of the GEMMs that they overlap with. EP's
+  // overlap needs its two streams on separate queues.
+  if (orders_by_hardware_queue(device) &&
+      (strategy.tp > 1 || strategy.cp > 1 || strategy.overlap.ep)) {
+    environment["CUDA_DEVICE_MAX_CONNECTIONS"] = strategy.overlap.ep ? "32" : "1";
+  }
+  return environment;
+}
+
+std::map<std::string, std::string> megatron_files(const Job& job) {
+  if (job.precision != Precision::fp8_mlp) return {};
+  return {{kFp8MlpFile, R"(configs:
+  bf16:
+    transformer_engine_config_type: TEQuantizationParams
+    training_recipe: {}
+matchers:
+  attention: {type: glob, pattern: "*self_attention*", config: bf16, enabled: true}
+  mtp_projection: {type: glob, pattern: "*eh_proj*", config: bf16, enabled: true}
+)"}};
+}
+
+std::vector<std::string> megatron_notes(const Model& model, const Device& device, const Job& job,
+                                        const Strategy& strategy) {
+  std::vector<std::string> notes;
+  if (model.experts) add_expert_notes(*model.experts, device, job, notes);
+  if (strategy.overlap.ep && (strategy.tp > 1 || strategy.cp > 1) &&
+      orders_by_hardware_queue(device)) {
+    notes.emplace_back(
+        "Before Blackwell, TP and CP overlap best with CUDA_DEVICE_MAX_CONNECTIONS=1 and EP with "
+        "32. "
+        "Megatron will warn of this, and the step may be slower than predicted.");
+  }
+  if (job.fused_cross_entropy) notes.emplace_back(kTeCrossEntropyCaveat);
+  if (strategy.rank_order != kDefaultRankOrder && strategy.rank_order != kTpPpDpRankOrder) {
+    notes.push_back(
+        fmt::format("No flag gives the rank order {}: pass it to initialize_model_parallel().",
+                    strategy.rank_order));
+  }
+  return notes;
+}
+
+}  // namespace
+
+void write_megatron_launch(const Setting& setting, const Profile& profile, const Dialect& dialect,
+                           Plan& plan) {
+  const auto& [model, cluster, job] = setting;
+  const Strategy& strategy = plan.strategy;
+  ArgList args{megatron_model_args(model, profile)};
+  add_batch_args(args, setting, profile, strategy);
+  add_size_args(args, model, dialect, strategy);
+  add_recompute_args(args, strategy);
+  add_optimizer_args(args, job, profile, strategy);
+  add_overlap_args(args, strategy);
+  if (model.experts) add_dispatch_args(args, cluster.device, job);
+  add_kernel_args(args, setting, dialect);
+  plan.megatron_args = std::move(args.words);
+  plan.environment.merge(megatron_environment(cluster.device, strategy));
+  plan.files = megatron_files(job);
+  plan.model_gaps = megatron_model_gaps(model, job, profile);
+  append(plan.launch_notes, megatron_notes(model, cluster.device, job, strategy));
+}
+
+std::map<std::string, std::string> priced_muon_flags(const Profile& profile) {
+  return {{"--muon-num-ns-steps", "5"},
+          {"--muon-tp-mode",
+           profile.runtime.muon == MuonPlacement::shards ? "blockwise" : "duplicated"}};
+}
+
+}  // namespace meshwright

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "meshwright/frameworks/arg_list.h"
+#include "meshwright/frameworks/plan.h"
+#include "meshwright/parallel/profile.h"
+
+namespace meshwright {
+
+inline constexpr const char* kTeCrossEntropyCaveat =
+    "megatron-core refuses --cross-entropy-fusion-impl te, as unstable, unless it is 0.21 with a "
+    "Transformer Engine from 2.19; without it the loss keeps fp32 logits, which take more memory.";
+
+/// Where a trainer that is built on Megatron has flags of its own.
+struct Dialect {
+  void (*add_cp_args)(ArgList&, CpCommType);
+  void (*add_kernel_args)(ArgList&, const Setting&);
+};
+
+/// Adds the model and parallel flags of pretrain_gpt.py, and the variables, files, gaps and notes
+/// that go with them. Data, tokenizer, learning rate and checkpoints are the user's to add.
+void write_megatron_launch(const Setting& setting, const Profile& profile, const Dialect& dialect,
+                           Plan& plan);
+
+/// The settings on which the price of Muon rests, which are the framework's defaults.
+std::map<std::string, std::string> priced_muon_flags(const Profile& profile);
+
+}  // namespace meshwright

@@ -1,0 +1,55 @@
+#include "meshwright/frameworks/frameworks.h"
+#include "meshwright/frameworks/megatron/arguments.h"
+#include "meshwright/frameworks/megatron/rules.h"
+#include "meshwright/frameworks/megatron/transformer_engine.h"
+
+// Megatron as NVIDIA ships it, on Transformer Engine.
+
+namespace meshwright {
+namespace {
+
+void add_te_cp_args(ArgList& args, CpCommType type) {
+  args.add("--cp-comm-type", type == CpCommType::allgather ? "all_gather" : name_of(type));
+}
+
+void add_te_kernel_args(ArgList& args, const Setting& setting) {
+  args.add_if(setting.model.experts && setting.job.fused_kernels, "--moe-permute-fusion");
+  args.add_if(!setting.job.flash_attention, "--attention-backend", "unfused");
+}
+
+void write_te_launch(const Setting& setting, const Profile& profile, Plan& plan) {
+  write_megatron_launch(setting, profile, {add_te_cp_args, add_te_kernel_args}, plan);
+  if (plan.strategy.overlap.tp && !has_multicast(setting.cluster.device))
+    plan.environment["UB_SKIPMC"] = "1";
+}
+
+void settle_attention(Setting& setting, std::vector<std::string>& warnings) {
+  Job& job = setting.job;
+  if (!job.flash_attention) return;
+  const std::optional<std::string> cause =
+      why_attention_is_unfused(setting.model, setting.cluster.device);
+  if (!cause) return;
+  job.flash_attention = false;
+  warnings.push_back(*cause +
+                     ", so Transformer Engine runs attention unfused, and it is priced so");
+}
+
+void check_all_sizes(RuleTally& tally) {
+  check_megatron_sizes(tally);
+  check_transformer_engine_sizes(tally);
+}
+
+void check_whole_strategy(RuleTally& tally) {
+  check_megatron_strategy(tally);
+  check_transformer_engine(tally);
+}
+
+}  // namespace
+
+const FrameworkCode kMegatron = {
+    .rules = {megatron_job_problems, check_all_sizes, check_whole_strategy, tp_overlap_pays},
+    .write_launch = write_te_launch,
+    .settle_job = settle_attention,
+    .reads_launches = true};
+
+}  // namespace meshwright

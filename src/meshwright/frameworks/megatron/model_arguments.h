@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "meshwright/parallel/profile.h"
+
+namespace meshwright {
+
+/// The flags that describe the architecture.
+std::vector<std::string> megatron_model_args(const Model& model, const Profile& profile);
+/// How the model that those flags build differs from the one asked for, a sentence each.
+std::vector<std::string> megatron_model_gaps(const Model& model, const Job& job,
+                                             const Profile& profile);
+
+}  // namespace meshwright

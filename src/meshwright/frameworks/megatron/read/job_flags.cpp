@@ -1,0 +1,171 @@
+#include "meshwright/frameworks/megatron/read/job_flags.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/limits.h"
+#include "meshwright/base/text.h"
+#include "meshwright/frameworks/megatron/arguments.h"
+#include "meshwright/frameworks/profiles.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::array kMindSpeedFusions = {"use-fused-rmsnorm", "use-fused-swiglu",
+                                          "use-fused-rotary-pos-emb"};
+
+/// The prediction takes these for granted, or is the same without them.
+constexpr std::array kGrantedFlags = {"moe-permute-fusion", "moe-router-dtype", "fp8-recipe",
+                                      "glu-linear-offset"};
+
+class JobReader {
+ public:
+  JobReader(Flags& flags, Launch& launch) : flags_(flags), launch_(launch), job_(launch.job) {}
+
+  void read() {
+    batch();
+    precision();
+    optimizer();
+    attention_and_loss();
+    fusions();
+    if (launch_.model.experts) dispatcher();
+    for (const char* name : kGrantedFlags) flags_.accept(name);
+  }
+
+ private:
+  void batch() {
+    std::optional<int> sequence = flags_.count("seq-length", 1, limits::kSequenceLength);
+    if (!sequence) sequence = flags_.count("max-length", 1, limits::kSequenceLength);  // ms-swift
+    if (!sequence && !flags_.is_active("max-length")) flags_.note_missing("seq-length");
+    job_.seq_length = sequence.value_or(0);
+    job_.global_batch_size = flags_.count("global-batch-size", 1, limits::kGlobalBatch).value_or(0);
+    job_.make_vocab_size_divisible_by =
+        flags_.count("make-vocab-size-divisible-by", 1, limits::kHeads)
+            .value_or(job_.make_vocab_size_divisible_by);
+    const int positions = flags_.count("max-position-embeddings", 1, limits::kSequenceLength)
+                              .value_or(job_.seq_length);
+    if (positions < job_.seq_length) {
+      launch_.problems.push_back(
+          {fmt::format("--max-position-embeddings {} is less than --seq-length {}", positions,
+                       job_.seq_length),
+           fmt::format("use --max-position-embeddings {}", job_.seq_length)});
+    }
+  }
+
+  void precision() {
+    const bool bf16 = flags_.is_on("bf16");
+    const bool fp16 = flags_.is_on("fp16");
+    job_.precision = fp16 && !bf16 ? Precision::fp16 : Precision::bf16;
+    if (!bf16 && !fp16) {
+      launch_.approximate("fp32, which Megatron uses without --bf16 or --fp16,", "bf16");
+    }
+    if (bf16) flags_.accept("accumulate-allreduce-grads-in-fp32");  // It is implied.
+    job_.grad_reduce_in_bf16 = flags_.is_on("grad-reduce-in-bf16");
+    if (!flags_.word("fp8-format")) return;
+    job_.precision = Precision::fp8;
+    // No file is opened, so the recipe that `plan` asks for is known by its name.
+    if (flags_.peek("te-precision-config-file").find("fp8-mlp") != std::string::npos) {
+      flags_.accept("te-precision-config-file");
+      job_.precision = Precision::fp8_mlp;
+    }
+  }
+
+  void optimizer() {
+    const std::string name = flags_.word("optimizer").value_or("adam");
+    job_.optimizer = name.ends_with("muon") ? Optimizer::muon : Optimizer::adam;
+    if (job_.optimizer == Optimizer::adam && name.find("adam") == std::string::npos) {
+      launch_.approximate("--optimizer " + excerpt(name), "Adam");
+    }
+    job_.swap_optimizer = flags_.is_on("swap-optimizer");
+    if (job_.optimizer != Optimizer::muon) return;
+    for (const auto& [flag, priced] : priced_muon_flags(profile_of(job_))) {
+      const std::string value = flags_.word(flag.substr(2)).value_or(priced);
+      if (value != priced) launch_.approximate(flag + " " + excerpt(value), priced);
+    }
+  }
+
+  void attention_and_loss() {
+    const bool asks_for_flash = flags_.is_on("use-flash-attn");
+    const std::string backend = flags_.word("attention-backend").value_or("auto");
+    const bool is_local =
+        flags_.peek("transformer-impl") == "local" || job_.framework == Framework::mindspeed;
+    job_.flash_attention =
+        is_local ? asks_for_flash : !backend.ends_with("unfused") && !backend.ends_with("local");
+    const bool is_te = flags_.word("cross-entropy-fusion-impl") == "te";
+    job_.fused_cross_entropy = flags_.is_on("cross-entropy-loss-fusion") && is_te;
+    if (job_.fused_cross_entropy) launch_.warnings.emplace_back(kTeCrossEntropyCaveat);
+  }
+
+  /// The fusions are priced together, so most of those that the model can have decide. A log shows
+  /// the others as off, whatever was asked for.
+  void fusions() {
+    const Model& model = launch_.model;
+    const bool is_swiglu = model.gated_mlp && model.activation == Activation::silu;
+    const bool no_rope = flags_.is_on("no-rope-fusion");
+    const bool no_swiglu = flags_.is_on("no-bias-swiglu-fusion");
+    const bool no_gelu = flags_.is_on("no-bias-gelu-fusion");
+    std::vector<bool> unfused = {flags_.is_on("no-gradient-accumulation-fusion")};
+    if (model.learned_positions == 0) unfused.push_back(no_rope);
+    if (is_swiglu || model.mlp_bias) unfused.push_back(is_swiglu ? no_swiglu : no_gelu);
+    const auto mindspeed_fusions = std::ranges::count_if(
+        kMindSpeedFusions, [&](const char* name) { return flags_.is_on(name); });
+    job_.fused_kernels =
+        mindspeed_fusions > 0 || 2 * std::ranges::count(unfused, true) <= std::ssize(unfused);
+  }
+
+  void dispatcher() {
+    const std::string type = flags_.word("moe-token-dispatcher-type").value_or("allgather");
+    constexpr std::array kDispatchers = {Dispatcher::alltoall, Dispatcher::alltoall,
+                                         Dispatcher::allgather, Dispatcher::deepep};
+    job_.dispatcher = kDispatchers[find_name(
+        type, {"alltoall", "alltoall_seq", "allgather", "flex"}, "--moe-token-dispatcher-type")];
+    flags_.accept("moe-enable-deepep");
+    const std::string backend = flags_.word("moe-flex-dispatcher-backend").value_or("deepep");
+    if (job_.dispatcher == Dispatcher::deepep && backend != "deepep") {
+      launch_.approximate("the dispatcher " + excerpt(backend), "DeepEP");
+    }
+    if (!flags_.is_on("moe-grouped-gemm")) {
+      launch_.approximate("running experts one by one", "--moe-grouped-gemm");
+    }
+    if (!flags_.is_on("no-bias-dropout-fusion") && launch_.model.mlp_bias &&
+        job_.framework == Framework::megatron && flags_.is_on("moe-grouped-gemm")) {
+      launch_.problems.push_back(
+          {"--moe-grouped-gemm cannot fuse the bias and dropout of experts that have biases",
+           "add --no-bias-dropout-fusion, or --disable-bias-linear"});
+    }
+    job_.force_load_balancing = flags_.is_on("moe-router-force-load-balancing");
+    if (job_.framework == Framework::mindspeed && job_.dispatcher == Dispatcher::allgather &&
+        flags_.is_on("moe-permute-fusion")) {
+      launch_.problems.push_back(
+          {"MindSpeed has --moe-permute-fusion only for the alltoall dispatchers",
+           "drop it, or use --moe-token-dispatcher-type alltoall"});
+    }
+    job_.pad_experts = flags_.is_on("moe-pad-expert-input-to-capacity");
+    const double capacity = flags_.real("moe-expert-capacity-factor").value_or(1);
+    if (job_.pad_experts && capacity != 1) {
+      launch_.approximate(fmt::format("--moe-expert-capacity-factor {}", capacity), "1");
+    }
+  }
+
+  Flags& flags_;
+  Launch& launch_;
+  Job& job_;
+};
+
+}  // namespace
+
+bool has_mindspeed_flags(const Flags& flags) {
+  const auto is_given = [&](const char* name) { return flags.is_active(name); };
+  constexpr std::array kOthers = {"context-parallel-algo", "noop-layers", "num-layer-list",
+                                  "schedules-method", "swap-optimizer-times"};
+  return std::ranges::any_of(kMindSpeedFusions, is_given) || std::ranges::any_of(kOthers, is_given);
+}
+
+void read_job_flags(Flags& flags, Launch& launch) {
+  JobReader(flags, launch).read();
+}
+
+}  // namespace meshwright

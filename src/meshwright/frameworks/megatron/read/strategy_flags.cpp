@@ -1,0 +1,202 @@
+#include "meshwright/frameworks/megatron/read/strategy_flags.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/limits.h"
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/frameworks/mindspeed/flags.h"
+#include "meshwright/parallel/choices.h"
+#include "meshwright/parallel/layout.h"
+#include "meshwright/parallel/rank_groups.h"
+
+namespace meshwright {
+namespace {
+
+class StrategyReader {
+ public:
+  StrategyReader(Flags& flags, Launch& launch)
+      : flags_(flags), launch_(launch), strategy_(launch.strategy) {}
+
+  void read() {
+    sizes();
+    stages();
+    context_communication();
+    recompute();
+    switches();
+    unmodelled_counts();
+  }
+
+ private:
+  void sizes() {
+    const auto size = [&](const char* name) { return flags_.count(name, 1, limits::kDevices); };
+    strategy_.tp = size("tensor-model-parallel-size").value_or(1);
+    strategy_.cp = size("context-parallel-size").value_or(1);
+    strategy_.pp = flags_.count("pipeline-model-parallel-size", 1, limits::kLayers).value_or(1);
+    strategy_.ep = size("expert-model-parallel-size").value_or(1);
+    strategy_.etp = size("expert-tensor-parallel-size").value_or(strategy_.tp);
+    if (flags_.is_on("use-tp-pp-dp-mapping")) {
+      strategy_.rank_order = kTpPpDpRankOrder;
+    } else if (!launch_.model.experts) {
+      strategy_.etp = 1;
+    }
+    // As many weight shards as TP ranks are plain TP, and what a log shows for it.
+    if (to_count(flags_.peek("tensor-parallel-num-weight-shards")) == strategy_.tp) {
+      flags_.accept("tensor-parallel-num-weight-shards");
+    }
+    const std::optional<int> micro_batch =
+        flags_.count("micro-batch-size", 1, limits::kGlobalBatch);
+    if (!micro_batch) flags_.note_missing("micro-batch-size");
+    strategy_.micro_batch = micro_batch.value_or(1);
+  }
+
+  void stages() {
+    const auto layers = [&](const char* name) { return flags_.count(name, 1, limits::kLayers); };
+    StageSizes& sizes = launch_.stage_sizes;
+    launch_.layout = flags_.text("pipeline-model-parallel-layout");
+    if (!launch_.layout) layers_of_each_rank();
+    sizes = {layers("decoder-first-pipeline-num-layers"),
+             layers("decoder-last-pipeline-num-layers"),
+             layers("num-layers-per-virtual-pipeline-stage"),
+             layers("num-virtual-stages-per-pipeline-rank"),
+             flags_.is_on("account-for-embedding-in-pipeline-split"),
+             flags_.is_on("account-for-loss-in-pipeline-split")};
+    // A log shows this as the result of the others; ms-swift takes it as a flag.
+    const std::optional<int> vpp = layers("virtual-pipeline-model-parallel-size");
+    if (!launch_.layout && !sizes.num_layers_per_virtual_pipeline_stage &&
+        !sizes.num_virtual_stages_per_pipeline_rank) {
+      sizes.num_virtual_stages_per_pipeline_rank = vpp;
+    }
+  }
+
+  /// MindSpeed-LLM's way to say a layout without VPP.
+  void layers_of_each_rank() {
+    const Words counts = flags_.list("num-layer-list");
+    if (counts.empty()) return;
+    if (std::ssize(counts) != strategy_.pp) {
+      launch_.problems.push_back(
+          {fmt::format("--num-layer-list has {} counts for --pipeline-model-parallel-size {}",
+                       counts.size(), strategy_.pp),
+           "give one for each pipeline rank"});
+      return;
+    }
+    Stages stages;
+    for (const std::string& word : counts) {
+      const int64_t count = parse_count(word, "--num-layer-list");
+      require_count_in(count, 0, limits::kLayers, "--num-layer-list");
+      stages.push_back({.decoders = static_cast<int>(count)});
+    }
+    stages.front().embedding = stages.back().loss = true;
+    stages.back().mtp = launch_.model.mtp_layers;
+    launch_.layout = format_layout(stages);
+  }
+
+  void context_communication() {
+    const Words types = flags_.list("cp-comm-type");
+    const std::optional<std::string> algorithm = flags_.word("context-parallel-algo");
+    std::string unknown;
+    if (algorithm) {
+      const auto* known = std::ranges::find(kMindSpeedCpAlgorithms, *algorithm);
+      if (known != kMindSpeedCpAlgorithms.end()) {
+        strategy_.cp_comm_type = static_cast<CpCommType>(known - kMindSpeedCpAlgorithms.begin());
+      } else {
+        unknown = "--context-parallel-algo " + excerpt(*algorithm);
+      }
+    } else if (!types.empty()) {
+      if (types[0] != "a2a+p2p" && std::ranges::count(types, types[0]) == std::ssize(types)) {
+        strategy_.cp_comm_type = parse_cp_comm_type(types[0], "--cp-comm-type");
+      } else {
+        unknown = "a mix of --cp-comm-type";
+      }
+    }
+    if (!unknown.empty() && strategy_.cp > 1) launch_.approximate(unknown, "a ring (p2p)");
+  }
+
+  void recompute() {
+    strategy_.recompute =
+        flags_.choice<Recompute>("recompute-granularity").value_or(Recompute::none);
+    const bool whole_moe = flags_.is_on("moe-layer-recompute");
+    if (flags_.is_on("recompute-activations") ||
+        (whole_moe && strategy_.recompute == Recompute::none)) {
+      strategy_.recompute = Recompute::selective;
+    }
+    if (strategy_.recompute == Recompute::full) full_recompute();
+    if (strategy_.recompute == Recompute::selective) selective_recompute(whole_moe);
+  }
+
+  void full_recompute() {
+    const std::string method = flags_.word("recompute-method").value_or("uniform");
+    const std::optional<int> layers = flags_.count("recompute-num-layers", 1, limits::kLayers);
+    if (find_name(method, {"block", "uniform"}, "--recompute-method") == 0) {
+      strategy_.recompute_num_layers = layers.value_or(1);
+    } else if (layers > 1) {
+      launch_.approximate(fmt::format("uniform recompute of {} layers at a time", *layers),
+                          "one at a time");
+    }
+  }
+
+  void selective_recompute(bool whole_moe) {
+    // Beside selective recompute these two are refused, and not merely idle.
+    flags_.accept("recompute-method");
+    flags_.accept("recompute-num-layers");
+    Words modules = flags_.list("recompute-modules");
+    if (modules.empty()) modules = {"core_attn"};
+    if (whole_moe && std::ranges::count(modules, "moe") == 0) modules.emplace_back("moe");
+    for (const std::string& module : modules) {
+      if (std::ranges::count(all_names<RecomputeModule>(), module) > 0) {
+        strategy_.recompute_modules.push_back(
+            parse_name<RecomputeModule>(module, "--recompute-modules"));
+      } else {
+        launch_.approximate("recomputing " + excerpt(module), "keeping its activations");
+      }
+    }
+    if (strategy_.recompute_modules.empty()) strategy_.recompute = Recompute::none;
+  }
+
+  void switches() {
+    strategy_.sequence_parallel = flags_.is_on("sequence-parallel") && strategy_.tp > 1;
+    strategy_.distributed_optimizer = flags_.is_on("use-distributed-optimizer") ||
+                                      flags_.peek("optimizer") == "dist_muon" ||
+                                      flags_.is_active("use-megatron-fsdp");
+    strategy_.overlap = {.tp = flags_.is_on("tp-comm-overlap"),
+                         .grad_reduce = flags_.is_on("overlap-grad-reduce"),
+                         .param_gather = flags_.is_on("overlap-param-gather"),
+                         .p2p = !flags_.is_on("no-overlap-p2p-communication"),
+                         .ep = flags_.is_on("overlap-moe-expert-parallel-comm")};
+  }
+
+  /// These flags stay among the ignored, but Megatron holds them to the sizes.
+  void unmodelled_counts() {
+    const std::string levels = flags_.peek("hierarchical-context-parallel-sizes");
+    double product = 1;
+    for (const std::string& level : list_items(levels)) product *= to_real(level).value_or(0);
+    if (!levels.empty() && product > 0 && product != strategy_.cp) {
+      launch_.problems.push_back(
+          {fmt::format("--hierarchical-context-parallel-sizes multiply to {}, but --cp is {}",
+                       product, strategy_.cp),
+           "correct one of the two"});
+    }
+    const int layers = launch_.model.num_layers();
+    const int64_t offloaded = to_count(flags_.peek("cpu-offloading-num-layers")).value_or(0);
+    if (offloaded > 0 && offloaded >= layers) {
+      launch_.problems.push_back(
+          {fmt::format("--cpu-offloading-num-layers {} must be less than the {} layers", offloaded,
+                       layers),
+           fmt::format("use --cpu-offloading-num-layers {}", layers - 1)});
+    }
+  }
+
+  Flags& flags_;
+  Launch& launch_;
+  Strategy& strategy_;
+};
+
+}  // namespace
+
+void read_strategy_flags(Flags& flags, Launch& launch) {
+  StrategyReader(flags, launch).read();
+}
+
+}  // namespace meshwright

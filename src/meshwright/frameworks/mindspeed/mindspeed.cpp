@@ -1,0 +1,87 @@
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "meshwright/frameworks/frameworks.h"
+#include "meshwright/frameworks/megatron/arguments.h"
+#include "meshwright/frameworks/megatron/rules.h"
+#include "meshwright/frameworks/mindspeed/flags.h"
+
+namespace meshwright {
+namespace {
+
+std::vector<Problem> mindspeed_job_problems(const Model& model, const Job& job,
+                                            const Profile& profile) {
+  std::vector<Problem> problems = megatron_job_problems(model, job, profile);
+  if (model.experts && job.dispatcher == Dispatcher::deepep) {
+    problems.push_back(
+        {"--framework mindspeed has no DeepEP dispatcher", "use the alltoall dispatcher"});
+  }
+  return problems;
+}
+
+void mindspeed_sizes(RuleTally& tally) {
+  tally.require(tally.strategy.cp == 1 || tally.model.mtp_layers == 0,
+                "--framework mindspeed has no context parallelism with MTP",
+                "use --cp 1, or --mtp-num-layers 0");
+  check_megatron_sizes(tally);
+}
+
+void mindspeed_strategy(RuleTally& tally) {
+  tally.require(!tally.recomputes(RecomputeModule::shared_experts),
+                "--framework mindspeed cannot recompute shared_experts alone",
+                "take it out of --recompute-modules");
+  check_megatron_strategy(tally);
+}
+
+void add_mindspeed_cp_args(ArgList& args, CpCommType type) {
+  args.add("--context-parallel-algo", kMindSpeedCpAlgorithms.at(static_cast<size_t>(type)));
+}
+
+void add_mindspeed_kernel_args(ArgList& args, const Setting& setting) {
+  const auto& [model, cluster, job] = setting;
+  if (!job.fused_kernels) return;
+  args.add_if(model.experts && job.dispatcher == Dispatcher::alltoall, "--moe-permute-fusion");
+  args.add_if(model.norm == Norm::rms, "--use-fused-rmsnorm");
+  args.add_if(model.gated_mlp && model.activation == Activation::silu, "--use-fused-swiglu");
+  args.add_if(model.learned_positions == 0, "--use-fused-rotary-pos-emb");
+}
+
+std::vector<std::string> missing_from_mindspeed(const Model& model,
+                                                std::vector<std::string> words) {
+  constexpr std::array<std::string_view, 7> kLaterFlags = {
+      "--window-size",           "--window-attn-skip-freq", "--softmax-type",
+      "--quick-geglu",           "--glu-linear-offset",     "--activation-func-clamp-value",
+      "--moe-shared-expert-gate"};
+  std::erase_if(
+      words, [&](const std::string& word) { return std::ranges::count(kLaterFlags, word) == 0; });
+  if (model.experts && model.mlp_bias) words.emplace_back("experts with biases");
+  return words;
+}
+
+void write_mindspeed_launch(const Setting& setting, const Profile& profile, Plan& plan) {
+  write_megatron_launch(setting, profile, {add_mindspeed_cp_args, add_mindspeed_kernel_args}, plan);
+  if (const auto missing = missing_from_mindspeed(setting.model, plan.megatron_args);
+      !missing.empty()) {
+    plan.model_gaps.push_back(
+        fmt::format("Megatron core 0.12.1 lacks {}: this model needs a trainer that adds them on "
+                    "top of MindSpeed, under that trainer's names.",
+                    join(missing, ", ")));
+  }
+  const Stages& layout = plan.strategy.layout;
+  if (!layout.empty() && layout.back().mtp < setting.model.mtp_layers) {
+    plan.launch_notes.emplace_back(
+        "MindSpeed accepts this layout but builds MTP on the last stage, which will be slower and "
+        "fuller than predicted: put m beside L.");
+  }
+}
+
+}  // namespace
+
+const FrameworkCode kMindSpeed = {
+    .rules = {mindspeed_job_problems, mindspeed_sizes, mindspeed_strategy},
+    .write_launch = write_mindspeed_launch,
+    .reads_launches = true};
+
+}  // namespace meshwright

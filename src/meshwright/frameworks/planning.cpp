@@ -1,0 +1,34 @@
+#include "meshwright/frameworks/planning.h"
+
+#include <algorithm>
+
+#include "meshwright/cluster/environment.h"
+#include "meshwright/frameworks/frameworks.h"
+
+namespace meshwright {
+
+void settle_job(Setting& setting, Words& warnings) {
+  if (const auto settle = code_of(setting.job.framework).settle_job) settle(setting, warnings);
+}
+
+void write_launch(const Setting& setting, Plan& plan) {
+  const Vendor vendor = setting.cluster.device.vendor;
+  // A mask names the devices of one host.
+  std::vector<int> on_host = plan.device_order;
+  on_host.resize(std::min<size_t>(on_host.size(), setting.cluster.devices_in(Tier::host)));
+  plan.environment = device_environment(vendor, on_host);
+  plan.launch_notes = environment_notes(vendor, on_host);
+  if (const auto write = code_of(setting.job.framework).write_launch)
+    write(setting, profile_of(setting.job), plan);
+}
+
+Plan make_plan(const Setting& setting, Estimator& estimator, Strategy strategy,
+               Prediction prediction) {
+  Plan plan = {.strategy = std::move(strategy), .prediction = std::move(prediction)};
+  plan.prediction.max_routing_imbalance = estimator.max_routing_imbalance(plan.strategy);
+  plan.device_order = setting.cluster.device.node.ids_at(estimator.device_order(plan.strategy));
+  write_launch(setting, plan);
+  return plan;
+}
+
+}  // namespace meshwright

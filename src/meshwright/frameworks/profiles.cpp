@@ -1,0 +1,158 @@
+#include "meshwright/frameworks/profiles.h"
+
+#include <fmt/format.h>
+
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/frameworks/frameworks.h"
+
+namespace meshwright {
+
+void for_each_member(MaybeConst<Capabilities> auto& can, auto visit) {
+  visit("replicate_kv_heads", can.replicate_kv_heads);
+  visit("separate_mtp_stage", can.separate_mtp_stage);
+  visit("recompute_shared_experts", can.recompute_shared_experts);
+  visit("overlap_param_gather", can.overlap_param_gather);
+  visit("overlap_p2p", can.overlap_p2p);
+  visit("overlap_ep", can.overlap_ep);
+  visit("overlap_sharded_muon", can.overlap_sharded_muon);
+  visit("overlap_replicated_muon", can.overlap_replicated_muon);
+  visit("swap_optimizer", can.swap_optimizer);
+}
+
+void for_each_member(MaybeConst<Runtime> auto& runtime, auto visit) {
+  visit("has_fused_kernels", runtime.has_fused_kernels);
+  visit("autocast", runtime.autocast);
+  visit("pads_vocabulary", runtime.pads_vocabulary);
+  visit("widens_gradients", runtime.widens_gradients);
+  visit("bucket_mib", runtime.bucket_mib);
+  visit("bucket_parameters", runtime.bucket_parameters);
+  visit("bucket_parameters_per_replica", runtime.bucket_parameters_per_replica);
+  visit("always_buckets", runtime.always_buckets);
+  visit("scatters_for_adam", runtime.scatters_for_adam);
+  visit("scatters_for_muon", runtime.scatters_for_muon);
+  visit("shards_whole_parameters", runtime.shards_whole_parameters);
+  visit("muon", runtime.muon);
+  visit("swap_chunks", runtime.swap_chunks);
+  visit("resident_swap_chunks", runtime.resident_swap_chunks);
+  visit("exposed_swap_share", runtime.exposed_swap_share);
+  visit("swaps_adam_beside_muon", runtime.swaps_adam_beside_muon);
+  visit("prefill_ring_setup_us", runtime.prefill_ring_setup_us);
+  visit("decode_ring_setup_us", runtime.decode_ring_setup_us);
+}
+
+void for_each_member(MaybeConst<RunDefaults> auto& usual, auto visit) {
+  visit("fused_kernels", usual.fused_kernels);
+  visit("grad_reduce_in_bf16", usual.grad_reduce_in_bf16);
+  visit("overlap_grad_reduce", usual.overlap_grad_reduce);
+  visit("dropout", usual.dropout);
+  visit("gather_logits", usual.gather_logits);
+  visit("scatter_pipeline_tensors", usual.scatter_pipeline_tensors);
+  visit("ends_count_as_layers", usual.ends_count_as_layers);
+}
+
+void for_each_member(MaybeConst<Profile> auto& profile, auto visit) {
+  visit("framework", profile.framework);
+  visit("version", profile.version);
+  visit("title", profile.title);
+  visit("how_to_run", profile.how_to_run);
+  visit("usual_for", profile.usual_for);
+  visit("can", profile.can);
+  visit("runtime", profile.runtime);
+  visit("costs", profile.costs);
+  visit("run_defaults", profile.run_defaults);
+  visit("quirks", profile.quirks);
+}
+
+namespace {
+
+struct ProfilePreset {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr ProfilePreset kProfilePresets[] = {
+#include "presets/frameworks.inc"
+};
+
+const ScheduleKind* read_schedule(const JsonField& field) {
+  Words names;
+  for (const ScheduleKind* kind : kScheduleKinds) names.emplace_back(kind->name);
+  return kScheduleKinds.at(find_name(field.text(), names, field.where()));
+}
+
+Profile read_profile(std::string_view name) {
+  const auto* preset = std::ranges::find(kProfilePresets, name, &ProfilePreset::name);
+  if (preset == std::end(kProfilePresets))
+    throw Error(fmt::format("there is no profile {}", name), "correct the base");
+  const Json json = Json::parse(preset->text, name);
+  const JsonField file(json, std::string(name));
+  const std::optional<JsonField> base = file.find("base");
+  Profile profile = base ? read_profile(base->text()) : Profile();
+  profile.name = name;
+  profile.version.clear();
+  read_member(file, profile);
+  if (const auto schedule = file.find("schedule")) profile.schedule = read_schedule(*schedule);
+  profile.rules = code_of(profile.framework).rules;
+  return profile;
+}
+
+/// For ordering: {0, 21} of "0.21".
+std::vector<int64_t> version_numbers(std::string_view version) {
+  std::vector<int64_t> numbers;
+  for (const std::string_view part : split(version, '.'))
+    numbers.push_back(to_count(part).value_or(0));
+  return numbers;
+}
+
+/// Also as pip and git write it: 0.18.2, v0.18.2 or core_v0.18.2.
+bool names_version(std::string_view given, std::string_view version) {
+  for (const std::string_view prefix : {"core_", "v", "r"}) {
+    if (given.starts_with(prefix)) given.remove_prefix(prefix.size());
+  }
+  return given == version || (given.starts_with(version) && given[version.size()] == '.');
+}
+
+}  // namespace
+
+const std::vector<Profile>& all_profiles() {
+  static const std::vector<Profile> profiles = [] {
+    std::vector<Profile> all;
+    for (const ProfilePreset& preset : kProfilePresets) all.push_back(read_profile(preset.name));
+    return all;
+  }();
+  return profiles;
+}
+
+const Profile& profile_of(const Job& job) {
+  const std::string wanted = to_lower(trim(job.framework_version));
+  const Profile* chosen = nullptr;
+  Words known;
+  for (const Profile& profile : all_profiles()) {
+    if (profile.framework != job.framework || profile.version.empty()) continue;
+    known.push_back(profile.version);
+    if (!wanted.empty() && !names_version(wanted, profile.version)) continue;
+    if (chosen == nullptr || version_numbers(profile.version) > version_numbers(chosen->version))
+      chosen = &profile;
+  }
+  if (chosen != nullptr) return *chosen;
+  throw Error(fmt::format("--framework-version is {}, which is no known version of {}",
+                          excerpt(job.framework_version), name_of(job.framework)),
+              fmt::format("use {}", join(known, ", ")));
+}
+
+const Profile& find_trainer(std::string_view name, std::string_view what) {
+  Words names;
+  for (const Profile& profile : all_profiles()) names.push_back(profile.name);
+  return all_profiles()[find_name(name, names, what)];
+}
+
+Framework framework_for(const Device& device, Framework preferred) {
+  if (preferred != Job().framework) return preferred;
+  for (const Profile& profile : all_profiles()) {
+    if (std::ranges::count(profile.usual_for, device.vendor) > 0) return profile.framework;
+  }
+  return preferred;
+}
+
+}  // namespace meshwright

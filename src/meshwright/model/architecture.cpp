@@ -1,0 +1,129 @@
+#include "meshwright/model/architecture.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "meshwright/base/text.h"
+
+namespace meshwright {
+namespace {
+
+template <class Shape>
+Shape shape_of(const BlockSpec& spec, const Model& model, const LayerKind& layer) {
+  Shape shape(model, layer);
+  std::vector<std::string> known;
+  for_each_member(shape, [&]<class Size>(const char* key, Size& size) {
+    known.emplace_back(key);
+    if (const auto given = spec.sizes.find(key); given != spec.sizes.end())
+      size = static_cast<Size>(given->second);
+  });
+  for (const auto& [key, size] : spec.sizes) {
+    if (std::ranges::count(known, key) > 0) continue;
+    throw Error(fmt::format("the block {} has no size {}", Shape::kName, excerpt(key)),
+                suggest_name(key, known));
+  }
+  return shape;
+}
+
+template <class... Shapes>
+Block block_of(const BlockSpec& spec, const Model& model, const LayerKind& layer,
+               const std::variant<Shapes...>* /*tag*/) {
+  const size_t index = find_name(spec.name, {Shapes::kName...}, "a layer's block");
+  using Maker = Block (*)(const BlockSpec&, const Model&, const LayerKind&);
+  constexpr std::array<Maker, sizeof...(Shapes)> kMakers = {
+      [](const BlockSpec& given, const Model& whole, const LayerKind& kind) {
+        return Block(shape_of<Shapes>(given, whole, kind));
+      }...};
+  return kMakers[index](spec, model, layer);
+}
+
+Layer layer_of(const Model& model, const LayerKind& kind) {
+  Layer layer;
+  for (const BlockSpec& spec : kind.blocks)
+    layer.blocks.push_back(block_of(spec, model, kind, static_cast<const Block*>(nullptr)));
+  if (!layer.blocks.empty()) return layer;
+  return {{model.mla ? Block(blocks::LatentAttention(model, kind))
+                     : Block(blocks::Attention(model, kind)),
+           kind.moe && model.experts ? Block(blocks::Experts(model, kind))
+                                     : Block(blocks::Mlp(model, kind))}};
+}
+
+int64_t model_parameters(const Model& model, bool active_only) {
+  const Architecture architecture(model);
+  Weights ends{
+      {vocabulary_table(model, model.vocab)},
+      {{.size = 1.0 * model.learned_positions * model.hidden}, norm_weight(model, model.hidden)}};
+  if (!model.tied_embeddings) ends.linears.push_back(vocabulary_table(model, model.vocab));
+  std::vector<double> of_kind;
+  for (const Layer& layer : architecture.kinds())
+    of_kind.push_back(layer.weights(model).parameters(active_only));
+  double total = ends.parameters(active_only);
+  for (const int kind : architecture.kind_of_layer()) total += of_kind[kind];
+  constexpr double kWithinInt64 = 1e18;
+  return static_cast<int64_t>(std::min(total, kWithinInt64));
+}
+
+}  // namespace
+
+Weights Layer::weights(const Model& model) const {
+  Weights all;
+  // Model::norms_per_layer is that of a layer of two blocks.
+  all.others.assign(blocks.size() * model.norms_per_layer / 2, norm_weight(model, model.hidden));
+  for (const Block& block : blocks) {
+    const Weights own = std::visit([&](const auto& shape) { return shape.weights(model); }, block);
+    all.linears.insert(all.linears.end(), own.linears.begin(), own.linears.end());
+    all.others.insert(all.others.end(), own.others.begin(), own.others.end());
+  }
+  return all;
+}
+
+Architecture::Architecture(const Model& model) {
+  std::vector<const LayerKind*> seen;
+  for (const LayerKind& layer : model.layers) {
+    const auto index =
+        std::ranges::find_if(seen, [&](const LayerKind* kind) { return *kind == layer; }) -
+        seen.begin();
+    if (index == std::ssize(seen)) {
+      seen.push_back(&layer);
+      kinds_.push_back(layer_of(model, layer));
+    }
+    kind_of_layer_.push_back(static_cast<int>(index));
+  }
+}
+
+std::vector<Split> Architecture::splits() const {
+  std::vector<Split> all;
+  for (const Layer& layer : kinds_) {
+    for (const Block& block : layer.blocks) {
+      for (const Split& split :
+           std::visit([](const auto& shape) { return shape.splits(); }, block)) {
+        if (std::ranges::count(all, split) == 0) all.push_back(split);
+      }
+    }
+  }
+  return all;
+}
+
+Linear vocabulary_table(const Model& model, double vocab) {
+  return {.name = "logits",
+          .inputs = 1.0 * model.hidden,
+          .outputs = vocab,
+          .cut = Linear::Cut::columns,
+          .hidden = false};
+}
+
+Linear mtp_projection(const Model& model) {
+  return {"mtp projection",   2.0 * model.hidden, 1.0 * model.hidden, Linear::Cut::columns, false,
+          GemmRole::attention};
+}
+
+int64_t count_parameters(const Model& model) {
+  return model_parameters(model, false);
+}
+
+int64_t count_active_parameters(const Model& model) {
+  return model_parameters(model, true);
+}
+
+}  // namespace meshwright

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "meshwright/base/error.h"
+#include "meshwright/parallel/schedules/schedule.h"
+#include "meshwright/parallel/setting.h"
+#include "meshwright/parallel/software_costs.h"
+#include "meshwright/parallel/strategy.h"
+
+namespace meshwright {
+
+/// What the search may use.
+struct Capabilities {
+  bool replicate_kv_heads = false;  ///< TP may exceed the key-value heads.
+  bool separate_mtp_stage = false;
+  bool recompute_shared_experts = false;
+  bool overlap_param_gather = false;
+  bool overlap_p2p = false;
+  bool overlap_ep = false;
+  // The overlap of gradients and weights, with each kind of Muon.
+  bool overlap_sharded_muon = true;
+  bool overlap_replicated_muon = true;
+  bool swap_optimizer = false;
+
+  bool overlap_exchanges(const Job& job, const Strategy& strategy) const {
+    return job.optimizer != Optimizer::muon ||
+           (strategy.distributed_optimizer ? overlap_sharded_muon : overlap_replicated_muon);
+  }
+};
+
+/// Where a matrix that TP has cut is orthogonalised.
+enum class MuonPlacement {
+  every_rank,  ///< Gathered on each of its ranks, one matrix at a time.
+  shards,      ///< Each shard alone.
+  owner,       ///< Gathered on one rank, in batches and in the Gram form.
+};
+constexpr auto names_of(MuonPlacement /*tag*/) {
+  return std::array{"every_rank", "shards", "owner"};
+}
+
+/// How its kernels and buffers work.
+struct Runtime {
+  bool has_fused_kernels = false;
+  bool autocast = false;  ///< Weights and the residual stay in fp32.
+  bool pads_vocabulary = false;
+  bool widens_gradients = false;  ///< 16-bit gradients are copied to fp32 for the update.
+
+  // A bucket of gradients is the largest of these three.
+  double bucket_mib = 0;
+  double bucket_parameters = 0;
+  double bucket_parameters_per_replica = 0;
+  /// If not, only overlap brings buckets, and only the first stage's go out layer by layer: the
+  /// transfers of the others fall in the bubble.
+  bool always_buckets = false;
+  // Whether a distributed optimizer reduce-scatters gradients, in place of an all-reduce.
+  bool scatters_for_adam = false;
+  bool scatters_for_muon = false;
+  bool shards_whole_parameters = false;  ///< Adam's state is not cut inside a parameter.
+  MuonPlacement muon = MuonPlacement::every_rank;
+
+  double swap_chunks = 1;
+  double resident_swap_chunks = 1;
+  double exposed_swap_share = 0;  ///< Of one direction's traffic, which the other does not hide.
+  bool swaps_adam_beside_muon = false;
+
+  // The host's time to set up each step of a context-parallel ring in inference.
+  double prefill_ring_setup_us = 0;
+  double decode_ring_setup_us = 0;
+};
+
+/// What holds for a measured run of this software unless its row says otherwise.
+struct RunDefaults {
+  bool fused_kernels = true;
+  bool grad_reduce_in_bf16 = false;
+  bool overlap_grad_reduce = true;
+  bool dropout = false;
+  bool gather_logits = false;
+  bool scatter_pipeline_tensors = false;
+  bool ends_count_as_layers = false;  ///< Stages are equal runs of one list of all modules.
+};
+
+struct Profile;
+class RuleTally;
+
+/// The rules that a framework adds to those of rules.h. Each may be null.
+struct FrameworkRules {
+  /// What it refuses however the job is split.
+  std::vector<Problem> (*job)(const Model&, const Job&, const Profile&) = nullptr;
+  /// Those on TP, CP, EP and expert TP alone.
+  void (*sizes)(RuleTally&) = nullptr;
+  void (*strategy)(RuleTally&) = nullptr;
+  /// Whether TP's overlap is accepted and takes effect.
+  bool (*tp_overlap_pays)(const Model&, const Cluster&, const Job&, int tp) = nullptr;
+};
+
+/// One version of one framework. Nothing below frameworks/ knows which; it asks the profile.
+struct Profile {
+  std::string name;
+  Framework framework = Framework::megatron;
+  std::string version;  ///< What --framework-version takes; empty for a trainer of run tables.
+  std::string title;
+  std::string how_to_run;  ///< In place of flags, for one that has none.
+  std::vector<Vendor> usual_for;
+  Capabilities can;
+  Runtime runtime;
+  SoftwareCosts costs;
+  RunDefaults run_defaults;
+  const ScheduleKind* schedule = &kOneFOneB;
+  /// Flags that it lacks and ways in which it differs, which only its own writer reads.
+  std::vector<std::string> quirks;
+  FrameworkRules rules;
+
+  bool has_quirk(std::string_view quirk) const { return std::ranges::count(quirks, quirk) > 0; }
+};
+
+}  // namespace meshwright

@@ -1,0 +1,201 @@
+#include "meshwright/parallel/rules.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/limits.h"
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/units.h"
+#include "meshwright/model/architecture.h"
+#include "meshwright/parallel/rank_groups.h"
+#include "meshwright/parallel/rule_tally.h"
+
+namespace meshwright {
+namespace {
+
+class StrategyRules : public RuleTally {
+ public:
+  using RuleTally::RuleTally;
+
+  BrokenRules check_sizes() {
+    block_sizes(Split::Axis::tp, "--tp", strategy.tp);
+    context_size();
+    expert_sizes();
+    batch_size();
+    if (own().sizes != nullptr) own().sizes(*this);
+    if (strategy.rank_order != kDefaultRankOrder) rank_order();
+    return broken();
+  }
+
+  BrokenRules check_all() {
+    check_sizes();
+    pipeline();
+    pipeline_layout();
+    sequence_parallelism();
+    recompute();
+    if (own().strategy != nullptr) own().strategy(*this);
+    return broken();
+  }
+
+ private:
+  const FrameworkRules& own() const { return rules.profile.rules; }
+
+  void block_sizes(Split::Axis axis, std::string_view option, int size) {
+    for (const Split& split : rules.splits()) {
+      const bool replicates =
+          split.may_replicate && rules.profile.can.replicate_kv_heads && size % split.size == 0;
+      if (split.axis == axis && !replicates) require_divides(option, size, split.size, split.rule);
+    }
+  }
+
+  void context_size() {
+    const int cp = strategy.cp;
+    if (cp > 1 &&
+        must_explain(job.seq_length % (2 * cp) == 0, "2 x CP must divide the sequence length")) {
+      explain(
+          fmt::format("--cp is {} and --seq-length is {}", cp, job.seq_length),
+          fmt::format("use --seq-length {}, or another --cp", round_up(job.seq_length, 2 * cp)));
+    }
+  }
+
+  void expert_sizes() {
+    const int ep = strategy.ep;
+    const int etp = strategy.etp;
+    block_sizes(Split::Axis::ep, "--ep", ep);
+    block_sizes(Split::Axis::etp, "--etp", etp);
+    if (!model.experts && must_explain(ep == 1, "EP needs a model with experts")) {
+      explain(fmt::format("--ep is {} and {} has none", ep, model.name), "use --ep 1");
+    }
+    const int stage_devices = strategy.tp * strategy.cp * strategy.dp;
+    if (must_explain(stage_devices % (int64_t{etp} * ep) == 0,
+                     "EP x expert TP must divide the devices of a pipeline stage")) {
+      explain(fmt::format("--ep {} x --etp {} does not divide {} ({} devices over --pp {})", ep,
+                          etp, stage_devices, strategy.world_size(), strategy.pp),
+              "change --ep, --etp, --pp or --nodes");
+    }
+  }
+
+  void batch_size() {
+    const int64_t batch = job.global_batch_size;
+    if (must_explain(batch % step_batch() == 0, "micro-batch x DP must divide the global batch")) {
+      explain(fmt::format("--micro-batch-size {} x DP {} does not divide --global-batch-size {}",
+                          strategy.micro_batch, strategy.dp, batch),
+              fmt::format("use --global-batch-size {}, or change the micro-batch or DP",
+                          round_up(batch, step_batch())));
+    }
+    if (must_explain(micro_batches() <= limits::kMicroBatches,
+                     "the micro-batches of a step must be within the limit")) {
+      explain(fmt::format("there are {} and the limit is {}", with_commas(micro_batches()),
+                          with_commas(limits::kMicroBatches)),
+              "lower --global-batch-size, or raise --micro-batch-size");
+    }
+  }
+
+  void rank_order() {
+    const std::optional<Problem> problem = find_grid_problem(rank_grid(strategy));
+    if (must_explain(!problem, "the rank order must suit the sizes") && problem) {
+      explain(*problem);
+    }
+  }
+
+  void pipeline() {
+    const int pp = strategy.pp;
+    const int vpp = strategy.vpp;
+    if (vpp > 1 && must_explain(pp > 1, "VPP needs a pipeline")) {
+      explain(fmt::format("there are {} stages on --pp 1", vpp), "set --pp, or use one stage");
+    }
+    if (vpp > 1 && job.global_batch_size % step_batch() == 0) {
+      require_micro_batches(micro_batches() % pp == 0,
+                            "with VPP, PP must divide the micro-batches of a step", "--vpp 1");
+    }
+  }
+
+  void pipeline_layout() {
+    const Stages& layout = strategy.layout;
+    const int64_t stages = int64_t{strategy.pp} * strategy.vpp;
+    if (layout.empty()) {
+      if (must_explain(stages <= most_stages(model), "every pipeline stage needs a layer")) {
+        explain(fmt::format("--pp {} x --vpp {} is {} stages for {} layers", strategy.pp,
+                            strategy.vpp, stages, model.num_layers()),
+                "lower --pp or --vpp");
+      }
+      return;
+    }
+    if (must_explain(std::ssize(layout) == stages, "a layout must have PP x VPP stages")) {
+      explain(fmt::format("it has {} for --pp {} and --vpp {}", layout.size(), strategy.pp,
+                          strategy.vpp),
+              "change --pp, or leave out --vpp or the layout");
+      return;
+    }
+    const auto has_mtp = [](const Stage& stage) { return stage.mtp > 0; };
+    require(std::none_of(layout.begin(), layout.end() - strategy.pp, has_mtp),
+            "MTP must be in the last chunk of its pipeline rank", "move m to a later stage");
+  }
+
+  void sequence_parallelism() {
+    const int tp = strategy.tp;
+    if (tp == 1) return;
+    require(strategy.sequence_parallel || !model.experts,
+            "training experts with TP needs sequence parallelism",
+            "add --sequence-parallel, or use --tp 1");
+    const int parts = tp * strategy.cp;
+    if (strategy.sequence_parallel &&
+        must_explain(job.seq_length % parts == 0,
+                     "with sequence parallelism, TP x CP must divide the sequence length")) {
+      explain(fmt::format("--tp {} x --cp {} does not divide --seq-length {}", tp, strategy.cp,
+                          job.seq_length),
+              fmt::format("use --seq-length {}", round_up(job.seq_length, parts)));
+    }
+  }
+
+  void recompute() {
+    require(strategy.recompute == Recompute::full || strategy.recompute_num_layers == 0,
+            "--recompute-num-layers needs full recompute", "use --recompute full, or leave it out");
+    require(strategy.recompute == Recompute::selective || strategy.recompute_modules.empty(),
+            "--recompute-modules needs selective recompute",
+            "use --recompute selective, or leave it out");
+    require(model.experts || !recomputes(RecomputeModule::moe_act),
+            "recomputing moe_act needs a model with experts", "take it out of --recompute-modules");
+    require(model.mla || !recomputes(RecomputeModule::mla_up_proj),
+            "recomputing mla_up_proj needs a model with latent attention",
+            "take it out of --recompute-modules");
+  }
+};
+
+}  // namespace
+
+Rules::Rules(const Model& its_model, const Cluster& its_cluster, const Job& its_job,
+             const Profile& its_profile)
+    : model(its_model), cluster(its_cluster), job(its_job), profile(its_profile) {
+  const Architecture architecture(model);
+  splits_ = architecture.splits();
+  for (const Layer& layer : architecture.kinds()) {
+    const std::vector<Linear> own = layer.weights(model).linears;
+    linears_.insert(linears_.end(), own.begin(), own.end());
+  }
+  if (model.mtp_layers > 0) linears_.push_back(mtp_projection(model));
+}
+
+std::vector<Problem> Rules::job_problems() const {
+  return profile.rules.job != nullptr ? profile.rules.job(model, job, profile)
+                                      : std::vector<Problem>();
+}
+
+std::vector<Problem> Rules::problems(const Strategy& strategy) const {
+  std::vector<Problem> found;
+  StrategyRules(*this, strategy, &found).check_all();
+  return found;
+}
+
+BrokenRules Rules::broken(const Strategy& strategy) const {
+  return StrategyRules(*this, strategy).check_all();
+}
+
+BrokenRules Rules::broken_sizes(const Strategy& strategy) const {
+  return StrategyRules(*this, strategy).check_sizes();
+}
+
+}  // namespace meshwright

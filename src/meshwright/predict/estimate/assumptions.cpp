@@ -1,0 +1,141 @@
+#include "meshwright/predict/estimate/assumptions.h"
+
+#include <array>
+
+#include <fmt/format.h>
+
+#include "meshwright/base/numbers.h"
+#include "meshwright/base/text.h"
+#include "meshwright/workload/workload.h"
+
+namespace meshwright {
+namespace {
+
+using Sentences = std::vector<std::string>;
+
+std::string describe_accuracy(const Device& device) {
+  const Accuracy& accuracy = device.accuracy;
+  if (accuracy.runs == 0) {
+    return fmt::format(
+        "{} was never validated against a measured run: trust the ranking more than the times, and "
+        "run `meshwright calibrate` once you have a step time.",
+        device.name);
+  }
+  return fmt::format(
+      "On {}, step times were off by {:.1f}% on average and {:.1f}% at worst, over {} {}.",
+      device.name, 100 * accuracy.mean_error, 100 * accuracy.worst_error, accuracy.runs,
+      accuracy.method);
+}
+
+void describe_hardware(const Cluster& cluster, Sentences& said) {
+  const Device& device = cluster.device;
+  said.push_back(describe_accuracy(device));
+  Sentences guesses;
+  for (const auto& [key, source] : device.sources) {
+    // The network has a sentence of its own, and the count of compute units moves little.
+    const bool is_told = key != "inter_node_gbps" && key != "compute_units";
+    if (is_told && source.starts_with("guess")) guesses.push_back(key);
+  }
+  if (device.vendor == Vendor::nvidia && device.compute_capability == 0) {
+    said.push_back(fmt::format("{} states no compute_capability, so it is taken to be {:.1f}.",
+                               device.name, cuda_capability(device)));
+  }
+  if (!guesses.empty()) {
+    said.push_back(
+        fmt::format("These figures of {} are guesses: {}.", device.name, join(guesses, ", ")));
+  }
+  if (device.node.order_matters()) {
+    said.emplace_back(
+        "Not all devices of a node are linked, so groups may relay over each other's links, above "
+        "all with EP. Only `simulate --engine links` counts what that costs.");
+  }
+  if (cluster.nodes == 1) return;
+  said.push_back(
+      fmt::format("Each device has {:g} Gbit/s to other nodes (--inter-node-gbps), on a fabric {}.",
+                  device.interconnect.inter_node_gbps,
+                  cluster.oversubscription > 1
+                      ? fmt::format("oversubscribed {:g} to 1", cluster.oversubscription)
+                      : "that is not oversubscribed"));
+}
+
+void describe_software(const WorkContext& context, Sentences& said) {
+  const Job& job = context.job;
+  if (context.profile.runtime.autocast) {
+    said.emplace_back(
+        "Layers are plain PyTorch operators under autocast, with fp32 weights, gradients and "
+        "logits. No run of this kind was among the measured ones.");
+    return;
+  }
+  said.push_back(fmt::format(
+      "{} attention, {} layer kernels, a loss {}, {} gradients, fp32 masters{}.",
+      job.flash_attention ? "Flash" : "Unfused", job.fused_kernels ? "fused" : "unfused",
+      job.fused_cross_entropy ? "in place" : "on fp32 logits",
+      context.gradient_bytes() == 2 ? "16-bit" : "fp32", context.model.dropout ? ", dropout" : ""));
+  if (const double padded = padded_vocabulary(context); padded > context.model.vocab) {
+    said.push_back(fmt::format("The vocabulary is padded from {} to {}.",
+                               with_commas(context.model.vocab),
+                               with_commas(static_cast<int64_t>(padded))));
+  }
+}
+
+void describe_model(const WorkContext& context, Sentences& said) {
+  const Job& job = context.job;
+  if (context.model.experts && job.pad_experts) {
+    said.emplace_back("Every expert is padded to an equal share of the tokens.");
+  } else if (context.model.experts && job.has_free_routing()) {
+    said.push_back(
+        fmt::format("Time is priced at a routing imbalance of {:g}, as in measured dropless runs, "
+                    "and memory at balanced routing (--routing-imbalance).",
+                    context.profile.costs.dropless_imbalance));
+  } else if (context.model.experts && job.routing_imbalance == 1) {
+    said.emplace_back("Routing is perfectly balanced.");
+  } else if (context.model.experts) {
+    said.push_back(
+        fmt::format("The busiest expert rank gets {:g} times the mean tokens, in every layer.",
+                    job.routing_imbalance));
+  }
+  if (context.model.mtp_layers > 0) {
+    said.push_back(fmt::format("{} MTP layer{} trained too (--mtp-num-layers).",
+                               context.model.mtp_layers,
+                               context.model.mtp_layers == 1 ? " is" : "s are"));
+  }
+}
+
+void describe_optimizer(const WorkContext& context, Sentences& said) {
+  const Job& job = context.job;
+  const Runtime& runtime = context.profile.runtime;
+  if (job.optimizer == Optimizer::muon) {
+    constexpr std::array kWays = {"with full products, one whole matrix at a time",
+                                  "with full products, on each tensor-parallel shard",
+                                  "in batches, in the Gram form where that pays"};
+    said.push_back(fmt::format("Muon takes 5 Newton-Schulz steps {}; no measured run uses it.",
+                               kWays.at(static_cast<size_t>(runtime.muon))));
+  }
+  if (job.optimizer == Optimizer::muon && runtime.scatters_for_muon &&
+      context.strategy.distributed_optimizer) {
+    said.emplace_back(
+        "The padding with which Megatron keeps each Muon matrix in one shard is not counted.");
+  }
+  if (job.swap_optimizer) {
+    said.push_back(fmt::format(
+        "Swapped state moves in {:g} chunks over a {:g} GB/s host link for each device.",
+        runtime.swap_chunks, context.cluster.device.interconnect.host_gb_per_s));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> list_assumptions(const WorkContext& context) {
+  Sentences said;
+  describe_hardware(context.cluster, said);
+  describe_software(context, said);
+  describe_model(context, said);
+  describe_optimizer(context, said);
+  said.push_back(
+      fmt::format("MFU counts causal attention as half and no recomputation, against the 16-bit "
+                  "peak of {:g} TFLOP/s.",
+                  context.cluster.device.bf16_tflops));
+  return said;
+}
+
+}  // namespace meshwright

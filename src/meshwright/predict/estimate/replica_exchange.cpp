@@ -1,0 +1,168 @@
+#include "meshwright/predict/estimate/replica_exchange.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace meshwright {
+namespace {
+
+/// One stage's collectives between replicas.
+struct Exchange {
+  double seconds = 0;
+  double compute_seconds = 0;  ///< To compress them.
+  double buckets = 1;
+
+  /// The time of the buckets that hold any of this share of the parameters.
+  double seconds_for(double share) const { return seconds * std::ceil(share * buckets) / buckets; }
+};
+
+/// Neighbouring stages are mostly alike, and are then priced once.
+template <class Describe>
+std::vector<Exchange> price_exchanges(const WorkContext& context, const PassTimer& timer,
+                                      const PricedPipeline& pipeline, Describe describe) {
+  std::vector<Exchange> exchanges;
+  exchanges.reserve(pipeline.stages.size());
+  const ParameterTotals* previous = nullptr;
+  Exchange exchange;
+  for (const PricedStage& stage : pipeline.stages) {
+    if (previous == nullptr || previous->dense != stage.parameters.dense ||
+        previous->expert != stage.parameters.expert) {
+      const Operators ops = describe(context, stage.parameters);
+      const PassTime time = timer.on_device(ops);
+      exchange = {time.communication, time.seconds - time.communication};
+      for (const Operator& op : ops)
+        exchange.buckets = std::max(exchange.buckets, 1.0 * op.repeats);
+    }
+    exchanges.push_back(exchange);
+    previous = &stage.parameters;
+  }
+  return exchanges;
+}
+
+/// The speed of a pass beside a transfer. It loses nothing more while its own collectives run,
+/// or while it waits for them.
+double rate_of(const PassTime& pass, const PassTimer& timer) {
+  if (pass.seconds <= 0) return 1;
+  const double quiet_share = 1 - (pass.communication + pass.exchange_waits) / pass.seconds;
+  return 1 / (1 + quiet_share * (1 / timer.kernels().rate_beside_communication() - 1));
+}
+
+/// How much later `work` ends if the links are busy for the first `busy` of it.
+double slowed_by(double busy, double work, double rate) {
+  return (1 - rate) * std::clamp(busy, 0.0, work / rate);
+}
+
+/// One pipeline rank on the last micro-batch's way back, with its reductions overlapped.
+class DrainingRank {
+ public:
+  double done() const { return done_; }
+  double link_free() const { return link_free_; }
+
+  /// When a pass that would have begun at `undisturbed` can begin.
+  double ready_at(double undisturbed, double rate) const {
+    const double start = undisturbed + delay_;
+    const double busy_from = std::max(done_, busy_from_);
+    return start + slowed_by(link_free_ - busy_from, std::max(0.0, start - busy_from), rate);
+  }
+
+  /// A pass of `work` seconds, of which `first_ready` go by before `hidden` seconds of its own
+  /// reduction can start. It would have ended at `undisturbed`.
+  void run(double start, double work, double first_ready, double hidden, double rate,
+           double undisturbed) {
+    const double earlier = std::clamp(link_free_ - start, 0.0, work / rate);
+    done_ = start + work + slowed_by(earlier, work, rate) +
+            slowed_by(hidden, std::max(0.0, work - std::max(first_ready, earlier * rate)), rate);
+    delay_ = done_ - undisturbed;
+    if (hidden > 0) transfer(start + first_ready, hidden);
+  }
+
+  void transfer(double ready, double seconds) {
+    if (ready > link_free_) busy_from_ = link_free_ = ready;
+    link_free_ += seconds;
+  }
+
+  void keep_link_until(double time) { link_free_ = std::max(link_free_, time); }
+
+ private:
+  double delay_ = 0;  ///< Of its latest pass, against a step without reductions.
+  double done_ = 0;   ///< When that pass ends.
+  double busy_from_ = 0;
+  double link_free_ = 0;
+};
+
+}  // namespace
+
+// A reduction slows what its rank still computes, and each stage passes its delay to the one
+// before.
+double reduction_end(const WorkContext& context, const PassTimer& timer,
+                     const PricedPipeline& pipeline, const std::vector<StageTime>& times,
+                     const std::vector<double>& finish) {
+  const std::vector<Exchange> reduce =
+      price_exchanges(context, timer, pipeline, gradient_reduction);
+  const Schedule& schedule = pipeline.schedule;
+  const int pp = schedule.pp;
+  std::vector<DrainingRank> ranks(pp);
+  double gradient_arrives = 0;
+  for (int index = static_cast<int>(reduce.size()) - 1; index >= 0; --index) {
+    DrainingRank& rank = ranks[schedule.rank_of(index)];
+    const Exchange& exchange = reduce[index];
+    const ExchangeTiming timing = reduction_timing(context, index);
+    if (timing.blocks()) {
+      rank.transfer(finish[schedule.rank_of(index)], exchange.compute_seconds + exchange.seconds);
+      continue;
+    }
+    const PricedStage& stage = pipeline.stages[index];
+    const double rate = rate_of(stage.backward, timer);
+    const double start =
+        std::max(gradient_arrives, rank.ready_at(finish[index] - times[index].backward, rate));
+    const double work = times[index].backward + exchange.compute_seconds;
+    const double tail = exchange.seconds_for(timing.is_by_layer() ? stage.first_layer_share : 1);
+    rank.run(start, work, std::max(stage.last_layer_backward, work / exchange.buckets),
+             exchange.seconds - tail, rate, finish[index]);
+    if (index == 0 && tail < exchange.seconds) {
+      // The embedding's backward pass takes next to no time, so the bucket before its own is late
+      // too.
+      const double share = stage.first_layer_share;
+      const double early = work * (tail / exchange.seconds - share) / (1 - share);
+      rank.keep_link_until(rank.done() - early + exchange.seconds / exchange.buckets);
+    }
+    const int held = timing.passes_held;
+    rank.transfer(rank.done() + (held > 0 ? held * times[index - pp].backward : 0), tail);
+    gradient_arrives = rank.done() + times[index].backward_latency;
+  }
+  return std::ranges::max(ranks, {}, &DrainingRank::link_free).link_free();
+}
+
+// With overlap, the first micro-batch waits only where it reaches a layer that has not arrived.
+double gather_delay(const WorkContext& context, const PassTimer& timer,
+                    const PricedPipeline& pipeline, const std::vector<StageTime>& times) {
+  const std::vector<Exchange> gather = price_exchanges(context, timer, pipeline, parameter_gather);
+  const Schedule& schedule = pipeline.schedule;
+  const int pp = schedule.pp;
+  std::vector<double> arrived(pp);
+  for (int index = 0; index < std::ssize(gather); ++index)
+    arrived[schedule.rank_of(index)] += gather[index].seconds;
+  if (gather_timing(context, 0).blocks()) return std::ranges::max(arrived);
+
+  std::vector<double> link_free(pp);
+  double undisturbed = 0;
+  double now = 0;
+  for (int index = 0; index < std::ssize(gather); ++index) {
+    const PricedStage& stage = pipeline.stages[index];
+    const double rate = rate_of(stage.forward, timer);
+    const double forward = times[index].forward;
+    const double share = gather_timing(context, index).is_by_layer() ? stage.first_layer_share : 1;
+    const double start =
+        std::max(now, link_free[schedule.rank_of(index)] + gather[index].seconds_for(share));
+    link_free[schedule.rank_of(index)] += gather[index].seconds;
+    const double after_last_bucket =
+        std::max(stage.last_layer_forward, forward / gather[index].buckets);
+    now = std::max(
+        start + forward + slowed_by(arrived[schedule.rank_of(index)] - start, forward, rate),
+        link_free[schedule.rank_of(index)] + after_last_bucket);
+    undisturbed += forward;
+  }
+  return now - undisturbed;
+}
+
+}  // namespace meshwright

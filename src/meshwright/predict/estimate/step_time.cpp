@@ -1,0 +1,79 @@
+#include "meshwright/predict/estimate/step_time.h"
+
+#include <algorithm>
+
+#include "meshwright/predict/estimate/replica_exchange.h"
+
+namespace meshwright {
+namespace {
+
+double update_seconds(const WorkContext& context, const PassTimer& timer,
+                      const PricedPipeline& pipeline) {
+  double longest = 0;
+  const ParameterTotals* previous = nullptr;
+  for (const ParameterTotals& rank : pipeline.ranks) {
+    if (previous == nullptr || previous->dense != rank.dense || previous->expert != rank.expert) {
+      longest = std::max(longest, timer.layer_pass(parameter_update(context, rank)).seconds);
+    }
+    previous = &rank;
+  }
+  return longest;
+}
+
+}  // namespace
+
+std::vector<StageTime> stage_times(const WorkContext& context, const PassTimer& timer,
+                                   const PricedPipeline& pipeline) {
+  std::vector<StageTime> times;
+  times.reserve(pipeline.stages.size());
+  for (const PricedStage& stage : pipeline.stages) {
+    times.push_back({.forward = stage.forward.seconds,
+                     .backward = stage.backward.seconds,
+                     .weight_gradient = stage.weight_gradient_seconds});
+  }
+  // A blocking send holds its rank. An overlapped one only slows it, and arrives later.
+  const bool overlaps = context.strategy.overlap.p2p;
+  const double held = overlaps ? 1 - timer.kernels().rate_beside_communication() : 1;
+  for (int index = 0; index + 1 < std::ssize(times); ++index) {
+    const double send = timer.group_timers().send_seconds(
+        pipeline.schedule.rank_of(index), pipeline.schedule.rank_of(index + 1),
+        stage_output_bytes(context, context.strategy.layout[index]));
+    times[index].forward += held * send;
+    times[index].forward_latency = (1 - held) * send;
+    times[index + 1].backward += held * send;
+    times[index + 1].backward_latency = (1 - held) * send;
+  }
+  return times;
+}
+
+void predict_step_time(const WorkContext& context, const PassTimer& timer,
+                       const PricedPipeline& pipeline, Prediction& prediction) {
+  const Schedule& schedule = pipeline.schedule;
+  const std::vector<StageTime> times = stage_times(context, timer, pipeline);
+  const std::vector<double> finish = finish_times(schedule, times);
+
+  // The parts of the step are those of the busiest rank.
+  const std::vector<double> work = work_by_rank(schedule, times);
+  const auto busiest = std::ranges::max_element(work) - work.begin();
+  const double busy = work[busiest] * schedule.micro_batches;
+  double compute = 0;
+  for (int index = 0; index < schedule.stages(); ++index) {
+    if (schedule.rank_of(index) != busiest) continue;
+    const PricedStage& stage = pipeline.stages[index];
+    compute += stage.forward.seconds - stage.forward.exposed_communication +
+               stage.backward.seconds - stage.backward.exposed_communication;
+  }
+  prediction.compute_seconds = compute * schedule.micro_batches;
+  const double drained = std::ranges::max(finish);
+  const double between_replicas = reduction_end(context, timer, pipeline, times, finish) - drained +
+                                  timer.on_device(embedding_reduction(context)).seconds +
+                                  gather_delay(context, timer, pipeline, times);
+  prediction.bubble_seconds = schedule.pp == 1 ? 0 : std::max(0.0, drained - busy);
+  prediction.exposed_communication_seconds =
+      std::max(0.0, busy - prediction.compute_seconds + between_replicas);
+  prediction.optimizer_seconds = update_seconds(context, timer, pipeline);
+  prediction.step_seconds = prediction.compute_seconds + prediction.exposed_communication_seconds +
+                            prediction.bubble_seconds + prediction.optimizer_seconds;
+}
+
+}  // namespace meshwright

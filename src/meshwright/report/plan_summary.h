@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "meshwright/report/wording.h"
+#include "meshwright/tasks/plan.h"
+
+// What is said of a plan, on a terminal and in a report alike.
+
+namespace meshwright {
+
+/// `deepseek-v3 on 2,048 x h800 (256 nodes)`.
+std::string describe_setting(const Setting& setting);
+/// `12.35 s a step, 5.10M tokens/s, 38.2% MFU`.
+std::string describe_speed(const Prediction& prediction);
+/// The model's size, the batch, the precision and the optimizer, as one sentence.
+std::string describe_job(const Setting& setting);
+
+struct TimePart {
+  const char* name;
+  const char* meaning;
+  double seconds;
+};
+/// They add up to the step. Inference has no optimizer, and waits without a pipeline too.
+std::vector<TimePart> time_parts(const Prediction& prediction, bool trains);
+
+inline constexpr const char* kModelGapsWarning =
+    "The flags build only the nearest model; the exact one needs a --spec of your own.";
+
+/// The plan's environment as shell lines, without a device mask that would change nothing.
+std::vector<std::string> needed_exports(const Setting& setting, const Plan& plan);
+/// The flags, shell-quoted, on lines that end in a backslash.
+std::vector<std::string> shell_lines(const std::vector<std::string>& words);
+
+}  // namespace meshwright

@@ -1,0 +1,160 @@
+#include "meshwright/search/variants.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace meshwright {
+namespace {
+
+using Modules = std::vector<RecomputeModule>;
+
+/// The modules that the model has, in order of the time that they cost for the memory they free.
+Modules modules_by_price(const Rules& rules) {
+  using enum RecomputeModule;
+  Modules modules;
+  // Flash attention keeps no scores, so recomputing it frees next to nothing.
+  if (!rules.job.flash_attention) modules.push_back(core_attn);
+  modules.push_back(layernorm);
+  if (rules.model.experts) modules.push_back(moe_act);
+  if (rules.model.mla) modules.push_back(mla_up_proj);
+  if (!std::ranges::all_of(rules.model.layers, &LayerKind::moe)) modules.push_back(mlp);
+  if (rules.model.experts && rules.model.experts->shared_ffn > 0 &&
+      rules.profile.can.recompute_shared_experts) {
+    modules.push_back(shared_experts);
+  }
+  if (rules.model.experts) modules.push_back(moe);
+  return modules;
+}
+
+/// Each cheap module alone, then ever more of the modules together.
+std::vector<Modules> module_sets(const Rules& rules) {
+  using enum RecomputeModule;
+  const Modules modules = modules_by_price(rules);
+  std::vector<Modules> sets;
+  for (const RecomputeModule module : modules) {
+    if (module == moe_act || module == mla_up_proj) sets.push_back({module});
+  }
+  Modules together;
+  for (const RecomputeModule module : modules) {
+    if (module == moe) {
+      std::erase(together, moe_act);
+      std::erase(together, shared_experts);
+    }
+    together.push_back(module);
+    std::ranges::sort(together);
+    sets.push_back(together);
+  }
+  return sets;
+}
+
+/// Naming modules or a number of layers also names the kind.
+std::optional<Recompute> pinned_kind(const StrategyChoices& choices) {
+  if (choices.recompute) return choices.recompute;
+  if (choices.recompute_num_layers.value_or(0) > 0) return Recompute::full;
+  if (!choices.recompute_modules.value_or(Modules{}).empty()) return Recompute::selective;
+  return std::nullopt;
+}
+
+void set_usual_switches(const Rules& rules, const StrategyChoices& choices, Strategy& strategy) {
+  const bool splits_sequence = rules.job.seq_length % (strategy.tp * strategy.cp) == 0;
+  // As in Megatron, sequence parallelism without TP is switched off and is no error.
+  strategy.sequence_parallel =
+      strategy.tp > 1 && choices.sequence_parallel.value_or(splits_sequence);
+  strategy.distributed_optimizer = choices.distributed_optimizer.value_or(true);
+  strategy.cp_comm_type = choices.cp_comm_type.value_or(CpCommType::p2p);
+  Overlap& overlap = strategy.overlap;
+  const auto pays = rules.profile.rules.tp_overlap_pays;
+  overlap.tp =
+      choices.overlap_tp.value_or(strategy.sequence_parallel && pays != nullptr &&
+                                  pays(rules.model, rules.cluster, rules.job, strategy.tp));
+  overlap.grad_reduce = choices.overlap_grad_reduce.value_or(
+      rules.profile.can.overlap_exchanges(rules.job, strategy));
+  overlap.param_gather =
+      choices.overlap_param_gather.value_or(overlap.grad_reduce && strategy.distributed_optimizer &&
+                                            rules.profile.can.overlap_param_gather);
+  overlap.ep = choices.overlap_ep.value_or(false);
+}
+
+/// Adds a changed copy of each of the first `count` options.
+template <class Change>
+void also_try(std::vector<Strategy>& options, size_t count, Change change) {
+  for (size_t index = 0; index < count; ++index) {
+    Strategy copy = options[index];
+    change(copy);
+    options.push_back(std::move(copy));
+  }
+}
+
+}  // namespace
+
+void Recomputation::apply_to(Strategy& strategy) const {
+  strategy.recompute = kind;
+  strategy.recompute_num_layers = std::max(layers, 0);
+  strategy.recompute_modules = modules;
+}
+
+Recomputation stated_recompute(const StrategyChoices& choices) {
+  Recomputation stated = {.kind = pinned_kind(choices).value_or(Recompute::none),
+                          .layers = choices.recompute_num_layers.value_or(0),
+                          .modules = choices.recompute_modules.value_or(Modules{})};
+  if (stated.kind == Recompute::selective && stated.modules.empty()) {
+    stated.modules = {RecomputeModule::core_attn};  // Megatron's default.
+  }
+  return stated;
+}
+
+std::vector<Recomputation> recompute_variants(const Rules& rules, const StrategyChoices& choices) {
+  const Recomputation stated = stated_recompute(choices);
+  if (stated.layers > 0 || !choices.recompute_modules.value_or(Modules{}).empty()) return {stated};
+  const auto is_open = [pinned = pinned_kind(choices)](Recompute kind) {
+    return pinned.value_or(kind) == kind;
+  };
+  std::vector<Recomputation> options;
+  if (is_open(Recompute::none)) options.emplace_back();
+  if (is_open(Recompute::selective)) {
+    for (Modules& modules : module_sets(rules)) {
+      options.push_back({.kind = Recompute::selective, .modules = std::move(modules)});
+    }
+  }
+  if (is_open(Recompute::full)) {
+    if (!choices.recompute_num_layers) {
+      options.push_back({.kind = Recompute::full, .layers = Recomputation::kFewestThatFit});
+    }
+    options.push_back({.kind = Recompute::full});
+  }
+  return options;
+}
+
+std::vector<Strategy> switch_variants(const Rules& rules, const StrategyChoices& choices,
+                                      Strategy sized) {
+  set_usual_switches(rules, choices, sized);
+  std::vector<Strategy> options = {sized};
+  if (sized.cp > 1 && !choices.cp_comm_type) {
+    also_try(options, 1, [](Strategy& other) { other.cp_comm_type = CpCommType::a2a; });
+    // Latent attention has keys and values for every head, too many to gather whole.
+    if (!rules.model.mla) {
+      also_try(options, 1, [](Strategy& other) { other.cp_comm_type = CpCommType::allgather; });
+    }
+  }
+  if (sized.ep > 1 && !choices.overlap_ep && rules.profile.can.overlap_ep) {
+    also_try(options, options.size(), [](Strategy& other) { other.overlap.ep = true; });
+  }
+  // Where it is not overlapped, one all-reduce can beat sequence parallelism's two collectives.
+  if (sized.sequence_parallel && !choices.sequence_parallel && !sized.overlap.tp &&
+      !rules.model.experts) {
+    also_try(options, options.size(), [](Strategy& other) { other.sequence_parallel = false; });
+  }
+  // Without a reduce-scatter, sharded updates are gathered on top of a whole all-reduce.
+  if (sized.dp > 1 && !choices.distributed_optimizer && !rules.profile.runtime.scatters_for_adam) {
+    also_try(options, options.size(), [](Strategy& other) { other.distributed_optimizer = false; });
+  }
+  return options;
+}
+
+void set_vpp(Strategy& strategy, int vpp, const Profile& profile, const StrategyChoices& choices) {
+  strategy.vpp = vpp;
+  // Megatron itself switches the overlap off without VPP.
+  strategy.overlap.p2p = vpp > 1 && choices.overlap_p2p.value_or(profile.can.overlap_p2p);
+}
+
+}  // namespace meshwright
