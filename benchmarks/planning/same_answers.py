@@ -18,7 +18,15 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 RUNS = ROOT / "data" / "published-runs.jsonl"
 MODELS = sorted(path.stem for path in (ROOT / "presets" / "models").glob("*.json"))
-NODES = {"405b": 64, "175b": 32, "deepseek-v3": 64, "kimi": 128, "glm-4.5": 32, "235b": 32, "v2": 32}
+NODES = {
+    "405b": 64,
+    "175b": 32,
+    "deepseek-v3": 64,
+    "kimi": 128,
+    "glm-4.5": 32,
+    "235b": 32,
+    "v2": 32,
+}
 OPTIONS = {
     "--device": ["h100-sxm", "a100-80g", "b200-sxm", "mi300x", "ascend-910b"],
     "--framework": ["megatron", "megatron", "mindspeed", "pytorch"],

@@ -26,7 +26,8 @@ def plan_on_a_suitable_cluster(model, **options):
 
 def assert_reads_back(plan, cluster, folder, **options):
     script = folder / "launch.sh"
-    script.write_text(f"torchrun pretrain_gpt.py {shlex.join(plan.megatron_args)}\n")
+    variables = [f"{name}={value}" for name, value in plan.to_dict()["environment"].items()]
+    script.write_text(shlex.join([*variables, "torchrun", "pretrain_gpt.py", *plan.megatron_args]))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         checked = meshwright.check(script, **cluster, **options).to_dict()

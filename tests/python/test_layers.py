@@ -84,7 +84,9 @@ def asks_for_a_framework(text):
     names = "megatron|mindspeed|pytorch"
     # A member's initial value is the one mention that asks nothing.
     text = re.sub(rf"Framework \w+ = Framework::({names});", "", text)
-    return re.findall(rf'Framework::(?:{names})\b|using enum Framework|"(?:{names})"|is_megatron', text)
+    return re.findall(
+        rf'Framework::(?:{names})\b|using enum Framework|"(?:{names})"|is_megatron', text
+    )
 
 
 def test_only_frameworks_asks_which_framework_it_is():

@@ -66,8 +66,12 @@ SavedPlan load_plan(const std::filesystem::path& path) {
   const JsonField file(json, path.string());
   require_plan_format(file);
   Setting setting{read_model(file["model"]), read_saved_cluster(file["cluster"])};
-  read_member(file["job"], setting.job);
-  require_valid(setting);
+    const JsonField job = file["job"];
+  read_member(job, setting.job);
+  // These two have no default.
+  read_member(job["seq_length"], setting.job.seq_length);
+  read_member(job["global_batch_size"], setting.job.global_batch_size);
+  require_in_range(setting);
 
   Plan plan;
   read_member(file, plan.strategy);

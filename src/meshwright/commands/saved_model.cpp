@@ -33,6 +33,7 @@ void for_each_member(MaybeConst<Experts> auto& experts, auto visit) {
   visit("scaling_factor", experts.scaling_factor);
   visit("aux_loss_coeff", experts.aux_loss_coeff);
   visit("aux_loss_by_sequence", experts.aux_loss_by_sequence);
+  visit("aux_loss_is_mean", experts.aux_loss_is_mean);
   visit("input_jitter", experts.input_jitter);
   visit("scores_per_group", experts.scores_per_group);
 }
@@ -84,6 +85,7 @@ void for_each_member(MaybeConst<Model> auto& model, auto visit) {
   visit("embedding_dropout", model.embedding_dropout);
   visit("exact_gelu", model.exact_gelu);
   visit("activation_clamp", model.activation_clamp);
+  visit("init_std", model.init_std);
   visit("extras", model.extras);
   visit("rotary", model.rotary);
   visit("mla", model.mla);

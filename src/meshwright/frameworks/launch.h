@@ -40,6 +40,7 @@ struct Launch {
   std::vector<std::string> warnings;
   std::vector<std::string> assumptions;
   std::vector<std::string> ignored_flags;
+  std::vector<std::string> unset_variables;  ///< Of those that a job may need.
 
   /// Warns that something is priced as something else.
   void approximate(std::string_view given, std::string_view priced_as);

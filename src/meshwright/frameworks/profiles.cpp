@@ -24,6 +24,7 @@ void for_each_member(MaybeConst<Runtime> auto& runtime, auto visit) {
   visit("has_fused_kernels", runtime.has_fused_kernels);
   visit("autocast", runtime.autocast);
   visit("pads_vocabulary", runtime.pads_vocabulary);
+  visit("overlaps_tp_beside_mla", runtime.overlaps_tp_beside_mla);
   visit("widens_gradients", runtime.widens_gradients);
   visit("bucket_mib", runtime.bucket_mib);
   visit("bucket_parameters", runtime.bucket_parameters);
@@ -61,7 +62,6 @@ void for_each_member(MaybeConst<Profile> auto& profile, auto visit) {
   visit("runtime", profile.runtime);
   visit("costs", profile.costs);
   visit("run_defaults", profile.run_defaults);
-  visit("quirks", profile.quirks);
 }
 
 namespace {
@@ -81,6 +81,16 @@ const ScheduleKind* read_schedule(const JsonField& field) {
   return kScheduleKinds.at(find_name(field.text(), names, field.where()));
 }
 
+/// A profile has the quirks of its base too, unless it says otherwise.
+void read_quirks(const JsonField& file, Words& quirks) {
+  Words added;
+  Words dropped;
+  if (const auto field = file.find("quirks")) read_member(*field, added);
+  if (const auto field = file.find("without_quirks")) read_member(*field, dropped);
+  append(quirks, added);
+  for (const std::string& quirk : dropped) std::erase(quirks, quirk);
+}
+
 Profile read_profile(std::string_view name) {
   const auto* preset = std::ranges::find(kProfilePresets, name, &ProfilePreset::name);
   if (preset == std::end(kProfilePresets))
@@ -92,6 +102,7 @@ Profile read_profile(std::string_view name) {
   profile.name = name;
   profile.version.clear();
   read_member(file, profile);
+  read_quirks(file, profile.quirks);
   if (const auto schedule = file.find("schedule")) profile.schedule = read_schedule(*schedule);
   profile.rules = code_of(profile.framework).rules;
   return profile;

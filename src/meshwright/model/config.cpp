@@ -94,6 +94,7 @@ void read_router(const TextConfig& config, Experts& experts) {
   experts.aux_loss_coeff =
       config.real({"router_aux_loss_coef", "aux_loss_alpha"}, 0, limits::kScale, 0);
   experts.aux_loss_by_sequence = config.find({"aux_loss_alpha"}) && config.flag({"seq_aux"}, true);
+  experts.aux_loss_is_mean = !config.find({"aux_loss_alpha"}) && experts.aux_loss_coeff > 0;
   experts.input_jitter = config.real({"router_jitter_noise"}, 0, 1, 0);
 }
 
@@ -184,7 +185,11 @@ Model read_config(const JsonField& file, std::string name) {
   model.norms_per_layer = family.norms_per_layer;
   model.zero_centered_norm = family.zero_centered_norm;
   read_dropout(config, model);
+  model.init_std = config.real({"initializer_range"}, 0, limits::kScale, model.init_std);
   model.extras = read_extras(config, model);
+  if (model.mla && !config.flag({"rope_interleave"}, true))
+    model.extras.emplace_back(
+        "rotation of the two halves of a latent head (rope_interleave false)");
   require_valid(model, file.where());
   return model;
 }

@@ -46,6 +46,8 @@ struct Experts {
   double input_jitter = 0;            ///< Noise on the router's input, as a share of it.
   /// A group's rank is the sum of this many of its best scores; 0 is top_k / group_top_k.
   int scores_per_group = 0;
+  /// As in transformers: the loss is a mean over the layers, and is not divided by top_k.
+  bool aux_loss_is_mean = false;
 
   bool operator==(const Experts&) const = default;
 };
@@ -151,6 +153,7 @@ struct Model {
   double activation_clamp = 7;  ///< Of Activation::clamped_quick_gelu.
   /// What else it computes, at next to no cost, such as "soft-capping of the logits at 30".
   std::vector<std::string> extras;
+  double init_std = 0.02;  ///< Of the normal distribution that weights start from.
 
   int num_layers() const { return static_cast<int>(layers.size()); }
   bool operator==(const Model&) const = default;

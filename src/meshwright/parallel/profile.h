@@ -34,12 +34,12 @@ struct Capabilities {
 };
 
 /// Where a matrix that TP has cut is orthogonalised.
-enum class MuonPlacement {
+enum class MuonSite {
   every_rank,  ///< Gathered on each of its ranks, one matrix at a time.
   shards,      ///< Each shard alone.
   owner,       ///< Gathered on one rank, in batches and in the Gram form.
 };
-constexpr auto names_of(MuonPlacement /*tag*/) {
+constexpr auto names_of(MuonSite /*tag*/) {
   return std::array{"every_rank", "shards", "owner"};
 }
 
@@ -48,7 +48,8 @@ struct Runtime {
   bool has_fused_kernels = false;
   bool autocast = false;  ///< Weights and the residual stay in fp32.
   bool pads_vocabulary = false;
-  bool widens_gradients = false;  ///< 16-bit gradients are copied to fp32 for the update.
+  bool overlaps_tp_beside_mla = false;  ///< If not, it takes the flag and overlaps nothing.
+  bool widens_gradients = false;        ///< 16-bit gradients are copied to fp32 for the update.
 
   // A bucket of gradients is the largest of these three.
   double bucket_mib = 0;
@@ -61,7 +62,7 @@ struct Runtime {
   bool scatters_for_adam = false;
   bool scatters_for_muon = false;
   bool shards_whole_parameters = false;  ///< Adam's state is not cut inside a parameter.
-  MuonPlacement muon = MuonPlacement::every_rank;
+  MuonSite muon = MuonSite::every_rank;
 
   double swap_chunks = 1;
   double resident_swap_chunks = 1;

@@ -75,6 +75,12 @@ void predict_launch(CheckResult& result) {
   const SimulateResult simulated = simulate(result.setting, result.strategy);
   append_new(result.assumptions, simulated.assumptions);
   append_new(result.warnings, simulated.warnings);
+  for (const std::string& name : result.launch.unset_variables) {
+    const auto needed = simulated.plan.environment.find(name);
+    if (needed == simulated.plan.environment.end()) continue;
+    result.warnings.push_back(
+        fmt::format("this job needs {}={}, which the launch does not set", name, needed->second));
+  }
   if (result.problems.empty()) result.current = simulated.plan;
   if (simulated.problem) {
     add_overflow(*simulated.problem, result);

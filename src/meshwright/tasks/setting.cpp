@@ -68,11 +68,15 @@ Setting resolve_setting(const JobRequest& request, std::vector<std::string>* war
   return setting;
 }
 
-void require_valid(const Setting& setting) {
+void require_in_range(const Setting& setting) {
   require_valid(setting.model, setting.model.name);
   require_valid(setting.cluster);
   require_valid_job(setting);
   require_precision(setting.cluster.device, setting.job.precision);
+  }
+
+void require_valid(const Setting& setting) {
+  require_in_range(setting);
   const std::vector<Problem> problems = rules_of(setting).job_problems();
   if (!problems.empty()) throw Error(problems.front());
 }

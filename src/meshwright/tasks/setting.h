@@ -15,6 +15,8 @@ Model resolve_model(const std::string& name_or_path, std::optional<int> mtp_num_
 Setting resolve_setting(const JobRequest& request, std::vector<std::string>* warnings = nullptr);
 /// The checks of resolve_setting(), for a Setting that was made another way.
 void require_valid(const Setting& setting);
+/// The same without the framework's rules, which a saved plan may be older than.
+void require_in_range(const Setting& setting);
 
 /// The framework of a job that names none.
 Framework usual_framework(const Device& device);

@@ -62,7 +62,8 @@ LayerBuilder::Products LayerBuilder::products(const Linear& linear, double rows,
 /// into pieces, and all but the first piece of the product runs beside a transfer.
 Operators LayerBuilder::with_collective(Operators products, Collective collective,
                                         double payload) const {
-  if (context_.strategy.overlap.tp) {
+  if (context_.strategy.overlap.tp &&
+      (context_.profile.runtime.overlaps_tp_beside_mla || !context_.model.mla)) {
     products.back().efficiency *= context_.profile.costs.split_product_efficiency;
     Operator transfer = tp_collective(collective, payload, products.size());
     transfer.launches = 0;  // The product's own call issues it.

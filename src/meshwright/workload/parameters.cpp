@@ -16,7 +16,7 @@ double orthogonalize_seconds(const WorkContext& context, const KernelTimer& kern
                              const Weight& weight, bool whole) {
   const auto rows = static_cast<int64_t>(weight.rows * (whole ? weight.row_shards : 1));
   const auto columns = static_cast<int64_t>(weight.columns * (whole ? weight.column_shards : 1));
-  const bool is_batched = context.profile.runtime.muon == MuonPlacement::owner;
+  const bool is_batched = context.profile.runtime.muon == MuonSite::owner;
   const double flops =
       is_batched ? optim::tensor_flops(rows, columns) : optim::standard_flops(rows, columns);
   // Most of the FLOPs are in products of this shape.
@@ -30,17 +30,16 @@ double orthogonalize_seconds(const WorkContext& context, const KernelTimer& kern
 
 void add_muon_weight(const WorkContext& context, const KernelTimer& kernels, const Weight& weight,
                      ReplicatedParameters& part) {
-  const MuonPlacement where = context.profile.runtime.muon;
+  const MuonSite where = context.profile.runtime.muon;
   const double shards = weight.row_shards * weight.column_shards;
-  const bool whole = where != MuonPlacement::shards;
+  const bool whole = where != MuonSite::shards;
   const double seconds = orthogonalize_seconds(context, kernels, weight, whole);
   part.muon_elements += weight.elements();
-  part.muon_seconds += where == MuonPlacement::owner ? seconds / shards : seconds;
+  part.muon_seconds += where == MuonSite::owner ? seconds / shards : seconds;
   part.largest_muon_elements = std::max(part.largest_muon_elements, weight.rows * weight.columns);
   part.largest_muon_seconds = std::max(part.largest_muon_seconds, seconds / weight.count);
   if (whole && shards > 1) {
-    const double bytes =
-        where == MuonPlacement::every_rank ? kFp32Bytes * shards : 2 * kActivationBytes;
+    const double bytes = where == MuonSite::every_rank ? kFp32Bytes * shards : 2 * kActivationBytes;
     part.muon_gather_bytes += bytes * weight.elements();
   }
 }
@@ -53,9 +52,13 @@ compress::HookCost hook_cost(const WorkContext& context, const Weight& weight) {
       return compress::power_sgd_cost(static_cast<int64_t>(weight.rows * weight.count),
                                       static_cast<int64_t>(weight.columns),
                                       context.job.powersgd_rank);
-    default:
-      return compress::sixteen_bit_cost(elements, static_cast<int>(context.gradient_bytes()),
-                                        context.strategy.dp);
+    default: {
+      const Vendor vendor = context.cluster.device.vendor;
+      const bool has_triton = vendor == Vendor::nvidia || vendor == Vendor::amd;
+      const auto cost =
+          has_triton ? compress::sixteen_bit_cost : compress::unfused_sixteen_bit_cost;
+      return cost(elements, static_cast<int>(context.gradient_bytes()), context.strategy.dp);
+    }
   }
 }
 
@@ -215,9 +218,8 @@ Operators parameter_update(const WorkContext& context, const ParameterTotals& ra
     if (part.muon_gather_bytes == 0) return;
     const double bytes_owned =
         part.muon_gather_bytes / (strategy.distributed_optimizer ? replicas : 1);
-    const Collective how = context.profile.runtime.muon == MuonPlacement::owner
-                               ? Collective::all_to_all
-                               : Collective::all_gather;
+    const Collective how = context.profile.runtime.muon == MuonSite::owner ? Collective::all_to_all
+                                                                           : Collective::all_gather;
     ops.push_back(collective_operator("muon", how, group, bytes_owned));
   };
   assemble(rank.dense, GroupKind::tp, strategy.dp * strategy.cp);

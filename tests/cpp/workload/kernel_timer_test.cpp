@@ -21,7 +21,7 @@ TEST(KernelTimer, LargeProductsRunAtThePeakAndThinOnesAtTheMemoryRate) {
   const KernelTimer kernels(lossless_device());
   const Operator large = product_operator("", 12800, 25600, 1e5);
   EXPECT_NEAR(kernels.seconds(large), large.flops / 100e12, 1e-5);
-  EXPECT_NEAR(kernels.seconds(product_operator("", 12800, 25600, 1e5, 1, true)),
+  EXPECT_NEAR(kernels.seconds(product_operator("", 12800, 25600, 1e5, 1, NumberFormat::fp8)),
               large.flops / 200e12, 1e-5);
   EXPECT_EQ(kernels.seconds(memory_operator("", 5e9)), 5e-3);
   const Operator thin = product_operator("", 1, 64000, 1e4);

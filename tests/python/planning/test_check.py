@@ -166,7 +166,8 @@ def test_python_takes_settings_as_a_mapping():
         ("--tensor-model-parallel-size 2 --expert-model-parallel-size 2", "-parallel-size is 2"),
         ("--recompute-activations --recompute-method block", "conflicts with --recompute-method"),
         (
-            "--num-experts 4 --recompute-granularity selective --recompute-modules moe_act",
+            "--num-experts 4 --no-moe-grouped-gemm --recompute-granularity selective "
+            "--recompute-modules moe_act",
             "needs --moe-grouped-gemm",
         ),
         ("--hierarchical-context-parallel-sizes 2 2", "multiply to 4, but --context-parallel-size"),
@@ -181,7 +182,7 @@ def test_python_takes_settings_as_a_mapping():
     ],
 )
 def test_what_megatron_refuses_is_a_problem_with_a_fix_that_works(check, flags, phrase):
-    result = check(f"{SMALL_MODEL} --num-layers 4 {flags}")
+    result = check(f"{SMALL_MODEL} --num-layers 4 --no-bias-dropout-fusion {flags}")
     assert phrase in result["problems"][0]["message"]
     assert check(shlex.join(result["fixes"][0]["megatron_args"]))["ok"]
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ import meshwright
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+PRESETS = Path(__file__).parents[3] / "presets" / "models"
 JOB = {"nodes": 2, "seq_length": 4096, "global_batch_size": 64}
 JOB_OPTIONS = ("--nodes", 2, "--seq-length", 4096, "--global-batch-size", 64)
 
@@ -56,8 +58,93 @@ def test_volta_gets_unfused_attention_and_no_grouped_gemm(tmp_path):
     plan = meshwright.simulate("deepseek-v2-lite", device="v100-sxm", **JOB, ep=8)
     assert not plan.job.flash_attention
     assert "--moe-grouped-gemm" not in plan.megatron_args
-    problems = checked([*plan.megatron_args, "--moe-grouped-gemm"], tmp_path, "v100-sxm").problems
-    assert problems[0].fix == "drop --moe-grouped-gemm"
+    [problem] = checked(plan.megatron_args, tmp_path, "v100-sxm").problems
+    assert "does not fit" in problem.message
+    by_default = [word for word in plan.megatron_args if word != "--no-moe-grouped-gemm"]
+    assert checked(by_default, tmp_path, "v100-sxm").problems[0].fix == "use --no-moe-grouped-gemm"
+
+
+def test_check_names_a_variable_that_the_job_needs_and_the_script_lacks(tmp_path):
+    words = [
+        "train.py",
+        *meshwright.simulate("qwen3-8b", device="a100-80g", **JOB, tp=2).megatron_args,
+    ]
+    lack = "this job needs UB_SKIPMC=1, which the launch does not set"
+    assert lack in checked(words, tmp_path, "a100-80g").warnings
+    assert lack not in checked(["UB_SKIPMC=1", *words], tmp_path, "a100-80g").warnings
+    assert lack not in checked(words, tmp_path, "h100-sxm").warnings
+
+
+def test_the_balancing_loss_is_explained_and_missed(tmp_path):
+    plan = meshwright.simulate("qwen3-30b-a3b", device="h100-sxm", **JOB, ep=8)
+    # 0.001 for the mean of 48 layers, each with 8 experts a token.
+    assert any("0.000167 gives the strength" in note for note in plan.launch_notes)
+    words = plan.megatron_args
+    at = words.index("--moe-aux-loss-coeff")
+    for flags, is_missed in ((words, False), (words[:at] + words[at + 2 :], True)):
+        warnings = checked(flags, tmp_path, "h100-sxm").warnings
+        assert any("no balancing loss" in warning for warning in warnings) == is_missed
+
+
+def test_latent_attention_gains_nothing_from_tp_overlap():
+    plain, asked = (
+        meshwright.simulate("deepseek-v2-lite", device="h100-sxm", **JOB, tp=4, tp_comm_overlap=on)
+        for on in (False, True)
+    )
+    assert asked.step_seconds == plain.step_seconds
+    assert any("priced as off" in note for note in asked.launch_notes)
+
+
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [
+        ({"ep": 40}, "DeepEP takes only some products"),
+        ({"precision": "fp16"}, "no fp16 kernels"),
+        ({"device": "a100-80g", "ep": 16}, "only within one node"),
+    ],
+)
+def test_deepep_has_limits_of_its_own(change, rule):
+    job = {"device": "h100-sxm", "nodes": 10, "seq_length": 4096, "global_batch_size": 80, "ep": 8}
+    assert meshwright.simulate("deepseek-v2", **job, dispatcher="deepep").step_seconds > 0
+    with pytest.raises(ValueError, match=rule):
+        meshwright.simulate("deepseek-v2", **(job | change), dispatcher="deepep")
+
+
+def test_a_saved_plan_opens_though_a_rule_has_come_to_refuse_it(tmp_path):
+    path = tmp_path / "plan.json"
+    meshwright.simulate(
+        "mixtral-8x7b", device="h100-sxm", **JOB, ep=8, precision="fp16", output=path
+    )
+    path.write_text(path.read_text().replace('"dispatcher": "alltoall"', '"dispatcher": "deepep"'))
+    assert meshwright.load_plan(path).job.dispatcher == "deepep"
+    with pytest.raises(ValueError, match="no fp16 kernels"):
+        meshwright.simulate(plan=path)
+
+
+def changed(name, folder, **keys):
+    config = json.loads((PRESETS / f"{name}.json").read_text()) | keys
+    (folder / "config.json").write_text(json.dumps(config))
+    return meshwright.simulate(folder / "config.json", device="h100-sxm", **JOB, ep=8)
+
+
+def test_latent_heads_that_triton_cannot_index_are_rotated_unfused(tmp_path):
+    assert "--no-rope-fusion" not in changed("deepseek-v2-lite", tmp_path).megatron_args
+    words = changed("deepseek-v2-lite", tmp_path, qk_nope_head_dim=192).megatron_args
+    words.remove("--no-rope-fusion")
+    assert checked(words, tmp_path, "h100-sxm").problems[0].fix == "add --no-rope-fusion"
+
+
+def test_yarn_on_a_part_of_each_head_is_a_gap(tmp_path):
+    yarn = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768}
+    plan = changed("glm-4.5-air", tmp_path, rope_scaling=yarn, num_nextn_predict_layers=0)
+    assert value_of(plan, "--position-embedding-type") == "rope"
+    assert "No flag gives this model's YaRN rotary scaling." in plan.model_gaps
+
+
+def test_the_initial_weights_and_the_rotary_layout_are_not_dropped(tmp_path):
+    plan = changed("deepseek-v2-lite", tmp_path, initializer_range=0.006, rope_interleave=False)
+    assert value_of(plan, "--init-method-std") == "0.006"
+    assert any("rope_interleave" in gap for gap in plan.model_gaps)
 
 
 def test_mindspeed_fuses_the_permutation_only_for_all_to_all():

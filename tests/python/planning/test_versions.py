@@ -54,6 +54,31 @@ def test_what_an_older_release_cannot_say_is_a_gap():
     assert not any("yarn" in word for word in plan("0.18").megatron_args)
 
 
+@pytest.mark.parametrize("version", ["0.18", "0.19"])
+def test_two_releases_refuse_the_fused_cross_entropy(version):
+    for other, has_caveat in (("0.17", False), ("0.20", True)):
+        plan = meshwright.simulate("gpt2", **JOB, fused_cross_entropy=True, framework_version=other)
+        assert any("before 2.19" in note for note in plan.launch_notes) == has_caveat
+    with pytest.raises(ValueError, match="refuses --cross-entropy-fusion-impl te"):
+        meshwright.simulate("gpt2", **JOB, fused_cross_entropy=True, framework_version=version)
+
+
+def test_a_launch_takes_the_defaults_of_its_release(tmp_path):
+    script = tmp_path / "train.sh"
+    script.write_text(
+        "--seq-length 4096 --micro-batch-size 1 --expert-model-parallel-size 8 --bf16"
+    )
+    for version, dispatcher, is_grouped in (
+        ("0.20", "allgather", False),
+        ("0.21", "alltoall", True),
+    ):
+        result = meshwright.check(
+            script, model="qwen3-30b-a3b", **CLUSTER, framework_version=version
+        )
+        assert result.job.dispatcher == dispatcher
+        assert any("one by one" in warning for warning in result.warnings) != is_grouped
+
+
 @pytest.fixture
 def saved(tmp_path):
     path = tmp_path / "plan.json"

@@ -8,6 +8,7 @@
 #include "meshwright/base/text.h"
 #include "meshwright/base/units.h"
 #include "meshwright/frameworks/megatron/model_arguments.h"
+#include "meshwright/frameworks/megatron/notes.h"
 #include "meshwright/frameworks/megatron/transformer_engine.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/precision.h"
@@ -17,11 +18,6 @@ namespace meshwright {
 namespace {
 
 constexpr const char* kFp8MlpFile = "fp8-mlp.yaml";
-
-/// CUDA_DEVICE_MAX_CONNECTIONS orders transfers and kernels up to Hopper.
-bool orders_by_hardware_queue(const Device& device) {
-  return cuda_capability(device) < 10;
-}
 
 void add_batch_args(ArgList& args, const Setting& setting, const Profile& profile,
                     const Strategy& strategy) {
@@ -98,11 +94,14 @@ void add_overlap_args(ArgList& args, const Strategy& strategy) {
   args.add_if(strategy.overlap.ep, "--overlap-moe-expert-parallel-comm");
 }
 
-void add_dispatch_args(ArgList& args, const Device& device, const Job& job) {
+void add_dispatch_args(ArgList& args, const Device& device, const Job& job,
+                       const Profile& profile) {
   const bool is_deepep = job.dispatcher == Dispatcher::deepep;
   args.add("--moe-token-dispatcher-type", is_deepep ? "flex" : name_of(job.dispatcher));
   args.add_if(is_deepep, "--moe-flex-dispatcher-backend", "deepep");
   args.add_if(has_grouped_gemm(device), "--moe-grouped-gemm");
+  args.add_if(!has_grouped_gemm(device) && groups_gemms_by_default(profile),
+              "--no-moe-grouped-gemm");
   args.add_if(job.force_load_balancing, "--moe-router-force-load-balancing");
   args.add_if(job.pad_experts, "--moe-expert-capacity-factor", 1);
   args.add_if(job.pad_experts, "--moe-pad-expert-input-to-capacity");
@@ -120,30 +119,13 @@ void add_kernel_args(ArgList& args, const Setting& setting, const Dialect& diale
   // TEGroupedMLP refuses this fusion where experts have biases.
   args.add_if(model.experts && model.mlp_bias, "--no-bias-dropout-fusion");
   // Megatron fuses GELU with its bias, in the tanh form, and refuses to where there is no bias.
-  const bool can_fuse_activation = is_swiglu || (model.mlp_bias && !model.exact_gelu);
+  // Outside a grouped GEMM, the fused form clamps before it adds the bias.
+  const bool clamps_early =
+      model.activation == Activation::clamped_quick_gelu && !has_grouped_gemm(cluster.device);
+  const bool can_fuse_activation =
+      is_swiglu || (model.mlp_bias && !model.exact_gelu && !clamps_early);
   args.add_if(!job.fused_kernels || !can_fuse_activation,
               is_swiglu ? "--no-bias-swiglu-fusion" : "--no-bias-gelu-fusion");
-}
-
-void add_expert_notes(const Experts& experts, const Device& device, const Job& job,
-                      std::vector<std::string>& notes) {
-  if (!has_grouped_gemm(device)) {
-    notes.push_back(fmt::format(
-        "{} has no grouped GEMM, so experts run one by one, which is slower than predicted.",
-        device.name));
-  }
-  if (experts.aux_loss_coeff == 0 && !experts.balancing_bias && !job.force_load_balancing) {
-    notes.emplace_back(
-        "The config has no balancing loss, so routing may grow far more skewed than is priced: add "
-        "--moe-aux-loss-coeff.");
-  }
-  constexpr double kUsualAuxLoss = 0.1;
-  if (experts.aux_loss_coeff > kUsualAuxLoss) {
-    notes.push_back(
-        fmt::format("--moe-aux-loss-coeff {:g} is the config's. Megatron applies it in every "
-                    "layer, and recommends about 0.01.",
-                    experts.aux_loss_coeff));
-  }
 }
 
 std::map<std::string, std::string> megatron_environment(const Device& device,
@@ -170,26 +152,6 @@ matchers:
 )"}};
 }
 
-std::vector<std::string> megatron_notes(const Model& model, const Device& device, const Job& job,
-                                        const Strategy& strategy) {
-  std::vector<std::string> notes;
-  if (model.experts) add_expert_notes(*model.experts, device, job, notes);
-  if (strategy.overlap.ep && (strategy.tp > 1 || strategy.cp > 1) &&
-      orders_by_hardware_queue(device)) {
-    notes.emplace_back(
-        "Before Blackwell, TP and CP overlap best with CUDA_DEVICE_MAX_CONNECTIONS=1 and EP with "
-        "32. "
-        "Megatron will warn of this, and the step may be slower than predicted.");
-  }
-  if (job.fused_cross_entropy) notes.emplace_back(kTeCrossEntropyCaveat);
-  if (strategy.rank_order != kDefaultRankOrder && strategy.rank_order != kTpPpDpRankOrder) {
-    notes.push_back(
-        fmt::format("No flag gives the rank order {}: pass it to initialize_model_parallel().",
-                    strategy.rank_order));
-  }
-  return notes;
-}
-
 }  // namespace
 
 void write_megatron_launch(const Setting& setting, const Profile& profile, const Dialect& dialect,
@@ -202,19 +164,19 @@ void write_megatron_launch(const Setting& setting, const Profile& profile, const
   add_recompute_args(args, strategy);
   add_optimizer_args(args, job, profile, strategy);
   add_overlap_args(args, strategy);
-  if (model.experts) add_dispatch_args(args, cluster.device, job);
+  if (model.experts) add_dispatch_args(args, cluster.device, job, profile);
   add_kernel_args(args, setting, dialect);
   plan.megatron_args = std::move(args.words);
   plan.environment.merge(megatron_environment(cluster.device, strategy));
   plan.files = megatron_files(job);
   plan.model_gaps = megatron_model_gaps(model, job, profile);
-  append(plan.launch_notes, megatron_notes(model, cluster.device, job, strategy));
+  append(plan.launch_notes, megatron_notes(setting, profile, strategy));
 }
 
 std::map<std::string, std::string> priced_muon_flags(const Profile& profile) {
-  return {{"--muon-num-ns-steps", "5"},
-          {"--muon-tp-mode",
-           profile.runtime.muon == MuonPlacement::shards ? "blockwise" : "duplicated"}};
+  return {
+      {"--muon-num-ns-steps", "5"},
+      {"--muon-tp-mode", profile.runtime.muon == MuonSite::shards ? "blockwise" : "duplicated"}};
 }
 
 }  // namespace meshwright

@@ -9,10 +9,6 @@
 
 namespace meshwright {
 
-inline constexpr const char* kTeCrossEntropyCaveat =
-    "megatron-core refuses --cross-entropy-fusion-impl te, as unstable, unless it is 0.21 with a "
-    "Transformer Engine from 2.19; without it the loss keeps fp32 logits, which take more memory.";
-
 /// Where a trainer that is built on Megatron has flags of its own.
 struct Dialect {
   void (*add_cp_args)(ArgList&, CpCommType);

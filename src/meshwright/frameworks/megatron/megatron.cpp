@@ -14,6 +14,7 @@ void add_te_cp_args(ArgList& args, CpCommType type) {
 
 void add_te_kernel_args(ArgList& args, const Setting& setting) {
   args.add_if(setting.model.experts && setting.job.fused_kernels, "--moe-permute-fusion");
+  args.add_if(setting.job.fused_kernels && !has_fused_rotary(setting.model), "--no-rope-fusion");
   args.add_if(!setting.job.flash_attention, "--attention-backend", "unfused");
 }
 

@@ -60,10 +60,8 @@ void add_attention_args(ModelArgs& args, const Model& model) {
     args.add("--qk-pos-emb-head-dim", mla->qk_rope_head_dim);
     args.add("--v-head-dim", mla->v_head_dim);
     args.add("--kv-channels", mla->v_head_dim);
-    const bool has_own_epsilon = mla->norm_epsilon > 0 && mla->norm_epsilon != model.norm_epsilon;
-    args.add_if(has_own_epsilon && args.has("--attention-latent-norm-epsilon"),
-                "--attention-latent-norm-epsilon", mla->norm_epsilon);
-    args.miss_if(has_own_epsilon && !args.has("--attention-latent-norm-epsilon"),
+    // --attention-latent-norm-epsilon reaches only DeepSeek-V4's attention.
+    args.miss_if(mla->norm_epsilon > 0 && mla->norm_epsilon != model.norm_epsilon,
                  "epsilon of {} in the latents' norms", mla->norm_epsilon);
   } else {
     args.add_if(model.kv_heads != model.heads, "--group-query-attention");
@@ -140,9 +138,10 @@ void add_llama3_args(ModelArgs& args, const Rotary& rotary) {
 
 void add_rotary_args(ModelArgs& args, const Model& model) {
   const Rotary& rotary = model.rotary;
-  // Megatron refuses MTP beside this kind of position.
+  // Megatron's YaRN rotates the halves of a whole head, and is refused beside MTP.
   const bool says_yarn = rotary.scaling == RopeScaling::yarn && !model.mla &&
-                         args.has("--yarn-beta-fast") && model.mtp_layers == 0;
+                         args.has("--yarn-beta-fast") && rotary.fraction == 1 &&
+                         !rotary.interleaved && model.mtp_layers == 0;
   args.add("--position-embedding-type", says_yarn ? "yarn" : "rope");
   args.add("--rotary-base", std::llround(rotary.base));
   args.miss_if(rotary.base != std::round(rotary.base), "fractional rotary base");
@@ -154,7 +153,8 @@ void add_rotary_args(ModelArgs& args, const Model& model) {
     add_yarn_args(args, rotary);
   } else if (rotary.scaling == RopeScaling::llama3) {
     add_llama3_args(args, rotary);
-  } else if (rotary.scaling == RopeScaling::linear) {
+  } else if (rotary.scaling == RopeScaling::linear &&
+             !args.profile.has_quirk("ignores linear rotary scaling")) {
     args.add("--rotary-seq-len-interpolation-factor",
              std::max(1LL, std::llround(rotary.scaling_factor)));
     args.miss_if(rotary.scaling_factor != std::round(rotary.scaling_factor),
@@ -246,6 +246,7 @@ ModelArgs describe_model(const Model& model, const Profile& profile) {
   if (model.learned_positions == 0) add_rotary_args(args, model);
   add_block_args(args, model);
   add_dropout_args(args, model);
+  args.add_if(model.init_std != Model().init_std, "--init-method-std", model.init_std);
   if (model.experts) add_expert_args(args, model, *model.experts);
   args.miss_if(!std::ranges::all_of(model.layers,
                                     [](const LayerKind& layer) { return layer.blocks.empty(); }),

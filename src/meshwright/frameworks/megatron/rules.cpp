@@ -75,6 +75,11 @@ std::vector<Problem> megatron_job_problems(const Model& model, const Job& job,
       "leave it out, or use --framework pytorch");
   refuse_if(job.optimizer == Optimizer::muon && job.precision == Precision::fp16,
             "Megatron's Muon does not train in fp16", "use --precision bf16, or --optimizer adam");
+  refuse_if(job.fused_cross_entropy && profile.has_quirk("refuses TE cross entropy"),
+            profile.title + " refuses --cross-entropy-fusion-impl te, as unstable",
+            "leave the fused cross entropy out, or use --framework-version 0.20 or later");
+  refuse_if(deepep && job.precision == Precision::fp16, "DeepEP has no fp16 kernels",
+            "use --precision bf16, or the alltoall dispatcher");
   refuse_if(deepep && job.pad_experts, "the DeepEP dispatcher cannot pad experts to a capacity",
             "use the alltoall dispatcher, or do not pad");
   refuse_if(model.mtp_layers > 0 && model.learned_positions > 0,

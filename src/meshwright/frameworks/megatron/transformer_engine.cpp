@@ -1,6 +1,7 @@
 #include "meshwright/frameworks/megatron/transformer_engine.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 
@@ -14,6 +15,7 @@ namespace {
 
 constexpr double kAmpere = 8.0;
 constexpr double kHopper = 9.0;
+constexpr double kBlackwell = 10.0;
 
 bool is_before_ampere(const Device& device) {
   return device.vendor == Vendor::nvidia && cuda_capability(device) < kAmpere;
@@ -156,6 +158,25 @@ void check_tp_overlap(RuleTally& tally) {
                 "leave it out, or use --precision fp8");
 }
 
+/// DeepEP's own limits: deep_ep/buffer.py, get_dispatch_config, and its README.
+void check_deepep(RuleTally& tally) {
+  constexpr auto kGroupSizes =
+      std::to_array<int64_t>({2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 144, 160});
+  const Cluster& cluster = tally.cluster;
+  const int64_t ranks = int64_t{tally.strategy.ep} * tally.strategy.etp;
+  if (ranks == 1) return;  // Megatron's own rule.
+  if (tally.must_explain(std::ranges::count(kGroupSizes, ranks) > 0,
+                         "DeepEP takes only some products of EP and expert TP")) {
+    tally.explain(fmt::format("they are {}, and not {}", fmt::join(kGroupSizes, ", "), ranks),
+                  "change --ep, or use the alltoall dispatcher");
+  }
+  
+  tally.require(
+      cuda_capability(cluster.device) >= kHopper || cluster.devices_in(Tier::host) % ranks == 0,
+      "before Hopper, DeepEP works only within one node",
+      "lower --ep, or use the alltoall dispatcher");
+}
+
 }  // namespace
 
 std::optional<std::string> why_attention_is_unfused(const Model& model, const Device& device) {
@@ -173,6 +194,24 @@ bool has_grouped_gemm(const Device& device) {
   return !is_before_ampere(device);  // Megatron's validate_args asserts this one.
 }
 
+bool groups_gemms_by_default(const Profile& profile) {
+  return !profile.has_quirk("no --no-moe-grouped-gemm");
+}
+
+bool has_fused_rotary(const Model& model) {
+  // Megatron's fusions/fused_mla_yarn_rope_apply.py gives each of these to Triton's arange.
+  const auto is_power_of_two = [](int size) {
+    return std::has_single_bit(static_cast<unsigned>(size));
+  };
+  return !model.mla ||
+         (is_power_of_two(model.mla->qk_nope_head_dim) &&
+          is_power_of_two(model.mla->qk_rope_head_dim) && is_power_of_two(model.mla->v_head_dim));
+}
+
+bool orders_by_hardware_queue(const Device& device) {
+  return cuda_capability(device) < kBlackwell;
+}
+
 bool has_multicast(const Device& device) {
   // pytorch/module/base.py, initialize_ub.
   return cuda_capability(device) >= kHopper && device.node.has_switch();
@@ -186,6 +225,7 @@ bool tp_overlap_pays(const Model& model, const Cluster& cluster, const Job& job,
 
 void check_transformer_engine_sizes(RuleTally& tally) {
   if (quantizes(tally.job)) check_aligned_weights(tally);
+  if (tally.model.experts && tally.job.dispatcher == Dispatcher::deepep) check_deepep(tally);
   if (tally.strategy.cp == 1) return;
   // get_attention_backend: unfused attention has no context parallelism.
   const std::optional<std::string> cause =

@@ -39,6 +39,7 @@ void read_router(Flags& flags, Experts& experts) {
   // Both flags take a list, of which the first is kept.
   const Words weights = flags.list("moe-aux-loss-coeff");
   experts.aux_loss_coeff = weights.empty() ? 0 : to_real(weights[0]).value_or(0);
+  experts.aux_loss_is_mean = false;
   const Words kinds = flags.list("moe-router-load-balancing-type");
   experts.aux_loss_by_sequence = !kinds.empty() && kinds[0] == "seq_aux_loss";
 }

@@ -6,6 +6,7 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/read/flag_rules.h"
+#include "meshwright/frameworks/megatron/transformer_engine.h"
 #include "meshwright/frameworks/planning.h"
 
 namespace meshwright {
@@ -78,6 +79,9 @@ class FlagEditor {
     }
     if (edited_.contains("moe-grouped-gemm") && wanted_.contains("no-bias-dropout-fusion"))
       follow("no-bias-dropout-fusion");
+    if (wanted_.contains("no-moe-grouped-gemm")) follow("no-moe-grouped-gemm");
+    if (wanted_.contains("no-rope-fusion") && !has_fused_rotary(setting_.model))
+      follow("no-rope-fusion");
     settle_clashes();
     return differences();
   }

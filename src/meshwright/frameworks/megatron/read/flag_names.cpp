@@ -13,6 +13,7 @@ using Renaming = std::pair<std::string_view, std::string_view>;
 
 /// What older Megatron, its argument dump, MindSpeed-LLM and ms-swift call the same thing.
 constexpr auto kFlagSynonyms = std::to_array<Renaming>({
+    {"disable-moe-grouped-gemm", "no-moe-grouped-gemm"},
     {"fp4", "fp4-format"},
     {"fp8", "fp8-format"},
     {"layernorm-epsilon", "norm-epsilon"},

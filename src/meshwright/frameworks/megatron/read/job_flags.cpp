@@ -9,6 +9,7 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/arguments.h"
+#include "meshwright/frameworks/megatron/transformer_engine.h"
 #include "meshwright/frameworks/profiles.h"
 
 namespace meshwright {
@@ -96,7 +97,6 @@ class JobReader {
         is_local ? asks_for_flash : !backend.ends_with("unfused") && !backend.ends_with("local");
     const bool is_te = flags_.word("cross-entropy-fusion-impl") == "te";
     job_.fused_cross_entropy = flags_.is_on("cross-entropy-loss-fusion") && is_te;
-    if (job_.fused_cross_entropy) launch_.warnings.emplace_back(kTeCrossEntropyCaveat);
   }
 
   /// The fusions are priced together, so most of those that the model can have decide. A log shows
@@ -105,6 +105,11 @@ class JobReader {
     const Model& model = launch_.model;
     const bool is_swiglu = model.gated_mlp && model.activation == Activation::silu;
     const bool no_rope = flags_.is_on("no-rope-fusion");
+    if (!no_rope && !has_fused_rotary(model) && job_.framework == Framework::megatron) {
+      launch_.problems.push_back(
+          {"the fused rotary kernels of latent attention need head sizes that are powers of two",
+           "add --no-rope-fusion"});
+    }
     const bool no_swiglu = flags_.is_on("no-bias-swiglu-fusion");
     const bool no_gelu = flags_.is_on("no-bias-gelu-fusion");
     std::vector<bool> unfused = {flags_.is_on("no-gradient-accumulation-fusion")};
@@ -117,7 +122,10 @@ class JobReader {
   }
 
   void dispatcher() {
-    const std::string type = flags_.word("moe-token-dispatcher-type").value_or("allgather");
+    const std::string type =
+        flags_.word("moe-token-dispatcher-type")
+            .value_or(profile_of(job_).has_quirk("allgather by default") ? "allgather"
+                                                                         : "alltoall");
     constexpr std::array kDispatchers = {Dispatcher::alltoall, Dispatcher::alltoall,
                                          Dispatcher::allgather, Dispatcher::deepep};
     job_.dispatcher = kDispatchers[find_name(
@@ -127,13 +135,18 @@ class JobReader {
     if (job_.dispatcher == Dispatcher::deepep && backend != "deepep") {
       launch_.approximate("the dispatcher " + excerpt(backend), "DeepEP");
     }
+    if (flags_.is_on("no-moe-grouped-gemm")) {
+      flags_.add("moe-grouped-gemm", {"False"});
+    } else if (groups_gemms_by_default(profile_of(job_))) {
+      flags_.add_default("moe-grouped-gemm", "true");
+    }
     if (!flags_.is_on("moe-grouped-gemm")) {
       launch_.approximate("running experts one by one", "--moe-grouped-gemm");
     }
     if (!flags_.is_on("no-bias-dropout-fusion") && launch_.model.mlp_bias &&
         job_.framework == Framework::megatron && flags_.is_on("moe-grouped-gemm")) {
       launch_.problems.push_back(
-          {"--moe-grouped-gemm cannot fuse the bias and dropout of experts that have biases",
+          {"grouped GEMM cannot fuse the bias and dropout of experts that have biases",
            "add --no-bias-dropout-fusion, or --disable-bias-linear"});
     }
     job_.force_load_balancing = flags_.is_on("moe-router-force-load-balancing");

@@ -24,6 +24,7 @@ std::optional<Model> recognise_model(const Model& model, const Profile& profile)
     // How it is balanced is a choice of the run.
     if (known.experts && model.experts) {
       known.experts->aux_loss_coeff = model.experts->aux_loss_coeff;
+      known.experts->aux_loss_is_mean = model.experts->aux_loss_is_mean;
       known.experts->aux_loss_by_sequence = model.experts->aux_loss_by_sequence;
     }
     if (megatron_model_args(known, profile) != args) continue;

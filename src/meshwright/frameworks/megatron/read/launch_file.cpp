@@ -9,6 +9,7 @@
 
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/frameworks.h"
+#include "meshwright/frameworks/megatron/notes.h"
 #include "meshwright/frameworks/megatron/read/flag_names.h"
 #include "meshwright/frameworks/megatron/read/flag_rules.h"
 #include "meshwright/frameworks/megatron/read/ignored_flags.h"
@@ -34,6 +35,9 @@ constexpr auto kShortSettings = std::to_array<std::pair<std::string_view, std::s
     {"ep", "expert-model-parallel-size"},
     {"etp", "expert-tensor-parallel-size"},
 });
+
+/// Those that a launch can fail without. A script may export them, or hand them to a launcher.
+constexpr std::array kLaunchVariables = {"CUDA_DEVICE_MAX_CONNECTIONS", "UB_SKIPMC"};
 
 Settings parse_settings(const std::vector<std::string>& settings) {
   Settings values;
@@ -101,6 +105,8 @@ void read_flags_into(Launch& launch, Flags& flags, const LaunchHints& hints) {
   for (FlagClash& clash : find_flag_clashes(launch.flags)) {
     launch.problems.push_back(std::move(clash.problem));
   }
+  append(launch.warnings,
+         megatron_caveats(launch.model, launch.job, profile_of(launch.job), launch.strategy));
   list_ignored_flags(flags, launch);
 }
 
@@ -128,6 +134,12 @@ Launch read_launch(std::string_view text, std::string_view source, const LaunchH
   for (const auto& [name, value] : settings) flags.add(flag_of_setting(name), {value});
 
   read_flags_into(launch, flags, hints);
+    // A bare list of flags is launched from somewhere else.
+  const bool is_script = !launch.is_log && text.find(".py") != std::string_view::npos;
+  for (const char* name : kLaunchVariables) {
+    if (is_script && text.find(name) == std::string_view::npos)
+      launch.unset_variables.emplace_back(name);
+  }
   for (const auto& [name, value] : settings) {
     if (std::erase(launch.ignored_flags, "--" + flag_of_setting(name)) == 0) continue;
     launch.warnings.push_back(fmt::format(

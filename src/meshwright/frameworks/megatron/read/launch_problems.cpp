@@ -16,7 +16,8 @@ std::vector<Problem> unavailable_flags(const Launch& launch, const Device& devic
     problems.push_back(
         {fmt::format("--moe-grouped-gemm needs compute capability 8.0, but {} has {:.1f}",
                      device.name, cuda_capability(device)),
-         "drop --moe-grouped-gemm"});
+         groups_gemms_by_default(profile_of(launch.job)) ? "use --no-moe-grouped-gemm"
+                                                         : "drop --moe-grouped-gemm"});
   }
   // Trainers on top of MindSpeed add flags of their own, and a log lists arguments that no flag
   // sets.

@@ -138,7 +138,7 @@ class ModelReader {
     flags_.overwrite("qk-head-dim", mla.qk_nope_head_dim, 0);
     flags_.overwrite("qk-pos-emb-head-dim", mla.qk_rope_head_dim);
     flags_.overwrite("v-head-dim", mla.v_head_dim);
-    flags_.overwrite("attention-latent-norm-epsilon", mla.norm_epsilon);
+
     model_.mla = mla;
   }
 
