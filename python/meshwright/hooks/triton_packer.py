@@ -18,7 +18,7 @@ _ELEMENTS = tl.constexpr(_running.BLOCK_ELEMENTS)
 _WORDS = tl.constexpr(_running.BLOCK_WORDS)
 _LEAST_EXPONENT = tl.constexpr(-126)
 _INFINITY_BITS = tl.constexpr(0x7F800000)
-_BLOCKS_A_PROGRAM = tl.constexpr(8)
+_BLOCKS_A_PROGRAM = tl.constexpr(4)
 
 
 @triton.jit

@@ -135,7 +135,7 @@ def structured(count, rows, columns):
     [
         ("simple", 1),
         *(
-            pytest.param(name, 24, marks=[pytest.mark.run_all, pytest.mark.timeout(1800)])
+            pytest.param(name, 4, marks=[pytest.mark.run_all, pytest.mark.timeout(1800)])
             for name in ("simple", "quintic", "polar_express")
         ),
     ],

@@ -160,7 +160,8 @@ def iterate_on_chip(
         c = records.double(coefficients + 3 * step, 2).to(tl.float32)
         scale = tl.where(step == 0, first_scale, 1.0)
         gram = (tl.dot(values, values.T) * scale).to(tl.float16)
-        rest = (c * tl.dot(gram, gram) + b * gram.to(tl.float32)).to(tl.float16)
-        values = tl.dot(rest, values, a * values.to(tl.float32)) * tl.sqrt(scale)
-        values = values.to(tl.float16)
+        # Here a I is rounded into the factor: adding a X to the sums would spill registers.
+        sums = b * gram.to(tl.float32) + tl.where(lanes[:, None] == lanes[None, :], a, 0.0)
+        factor = tl.dot((c * gram.to(tl.float32)).to(tl.float16), gram, sums).to(tl.float16)
+        values = (tl.dot(factor, values) * tl.sqrt(scale)).to(tl.float16)
     tl.store(places, values, inside)

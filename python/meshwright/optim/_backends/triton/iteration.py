@@ -1,8 +1,8 @@
 """Newton-Schulz in fp16 on a batch: which GEMMs to launch, and in which tiles.
 
 With R = X X^T and Z = b R + c R^2, a step is X <- (Z + a I) X. The Gram form carries R and the
-product Q of those factors through a segment of steps, and only then touches X. a I is never rounded
-into a factor: each GEMM adds its share to the fp32 sums.
+product Q of those factors through a segment of steps, and only then touches X. a I is not rounded
+into Z: each GEMM adds its share to the fp32 sums.
 """
 
 import array
@@ -151,9 +151,11 @@ def _on_chip(x: torch.Tensor, norms: Norms, steps: Steps, uploads: Uploads) -> t
     edge = _ON_CHIP_EDGE if columns > _ON_CHIP_EDGE // 2 else _ON_CHIP_EDGE // 2
     numbers = array.array("d", [number for step in steps for number in step])
     coefficients = uploads.table([numbers.tobytes()], x.device)
+    # AMD's warps are twice as wide, and eight would each get too few registers.
+    warps = 4 if architecture_of(x.device).startswith("gfx") else edge // 16
     gemm_kernels.iterate_on_chip[(count,)](
         *(x, rows, columns, coefficients, _loop_bound(len(steps)), *norms, edge),
-        num_warps=edge // 16,
+        num_warps=warps,
         num_stages=1,
         enable_fp_fusion=True,
     )
