@@ -11,6 +11,7 @@ import os
 import pickle
 import pkgutil
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -33,7 +34,7 @@ class Worker:
     def __init__(self, release: str = NEWEST) -> None:
         folder_of(release)
         self._process = ProcessPoolExecutor(
-            1, multiprocessing.get_context("spawn"), import_release, (release,)
+            1, multiprocessing.get_context("spawn"), _begin, (release,)
         )
 
     def call(self, function: str, *arguments: Any) -> Any:
@@ -46,6 +47,17 @@ class Worker:
 
     def close(self) -> None:
         self._process.shutdown(cancel_futures=True)
+
+
+def _begin(release: str) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    import_release(release)
+
+
+def _exit_with_parent() -> None:
+    """A parent that is killed cannot close its worker."""
+    multiprocessing.parent_process().join()
+    os._exit(1)
 
 
 def _resolve(function: str) -> Any:

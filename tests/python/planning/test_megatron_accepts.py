@@ -18,6 +18,7 @@ def test_a_sample_of_plans_is_accepted(command, model):
 
 
 @pytest.mark.run_all
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("model", MODELS)
 def test_no_plan_of_the_sweep_is_refused(command, model):
     require_all_accepted(printed_plans(command, model, count=math.ceil(930 / len(MODELS))))
