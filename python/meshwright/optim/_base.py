@@ -106,7 +106,7 @@ class StatefulOptimizer(torch.optim.Optimizer):
         slots = self._slots()
         has_owners = any(slot.spec.keeps is not Keeps.LOCAL for slot in slots)
         peers = self._peers() if has_owners else Peers([])
-        source = partial(state_dicts.StateDictSource, saved, slots, self.param_groups)
+        source = partial(state_dicts.StateDictSource, saved, self._layout_for)
         self._load(self._open(source, peers), peers)
 
     @overload
@@ -254,10 +254,11 @@ class StatefulOptimizer(torch.optim.Optimizer):
         return committee.peers.on_all(capture)
 
     def _open_file(self, path: Path, committee: Committee) -> FileSource:
-        slots = self._slots()
-        return self._open(
-            lambda: FileSource(path, committee, slots, self.param_groups), committee.peers
-        )
+        return self._open(lambda: FileSource(path, committee, self._layout_for), committee.peers)
+
+    def _layout_for(self, saved: Sequence[dict[str, Any]], sizes: Sequence[int]) -> loading.Layout:
+        """Changes nothing, whatever it chooses."""
+        return loading.Layout(self._slots(), self.param_groups)
 
     def _open(
         self, open_source: Callable[[], loading.AnySource], peers: Peers
@@ -277,6 +278,7 @@ class StatefulOptimizer(torch.optim.Optimizer):
     ) -> None:
         """The other half. `rest` loads whatever else belongs to the same step."""
         with self._holder.guard.loading():
+            source.layout.adopt()
             loading.load(source, self._slots(), self._holder, peers, self._process_group)
             for group, merged in zip(self.param_groups, source.groups, strict=True):
                 group.update(merged)

@@ -1,24 +1,31 @@
 """AdamW, fused."""
 
 import os
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from torch.distributed import ProcessGroup
+from torch.optim.adamw import adamw
 from torch.optim.optimizer import ParamsT
 
+from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, AdamWPart
+from meshwright.optim._state.spec import STEP, State
 from meshwright.optim._step.batched_optimizer import BatchedOptimizer
 from meshwright.optim._step.settings import Group, Settings, adamw_settings
+from meshwright.optim._step.unit_plan import Work
 
 BETAS = (0.9, 0.999)
 EPS = 1e-8
+_TRACEABLE = ("auto", "tensor")
 
 
 class AdamW(BatchedOptimizer):
-    """torch.optim.AdamW's update in one pass over memory, without amsgrad or maximize.
+    """torch.optim.AdamW's update in one pass over memory, with all of its arguments.
 
-    `foreach` and `fused` are accepted and have no effect. The arguments after them and the group
-    key `lr_ratio` are as for Muon. So is the skipping of a step whose gradients are not finite.
+    `foreach` and `fused` have no effect. `amsgrad` and `maximize` take the tensor back end, and
+    `differentiable` takes PyTorch's own update. The other arguments and the group key `lr_ratio`
+    are as for Muon. So is the skipping of a step whose gradients are not finite.
     """
 
     def __init__(
@@ -32,6 +39,7 @@ class AdamW(BatchedOptimizer):
         *,
         maximize: bool = False,
         foreach: bool | None = None,
+        differentiable: bool = False,
         fused: bool | None = None,
         batch: bool = True,
         backend: Literal["auto", "native", "tensor", "triton"] = "auto",
@@ -41,7 +49,7 @@ class AdamW(BatchedOptimizer):
         swap: str | os.PathLike[str] | None = None,
         swap_times: int = 16,
     ) -> None:
-        defaults = {
+        defaults: Group = {
             "lr": lr,
             "betas": betas,
             "eps": eps,
@@ -50,6 +58,13 @@ class AdamW(BatchedOptimizer):
             "maximize": maximize,
             "lr_ratio": 1.0,
         }
+        if differentiable:
+            if swap or process_group or master_weights or capturable or backend not in _TRACEABLE:
+                raise ValueError(
+                    "differentiable=True needs every operation of a step in autograd's graph; "
+                    "leave out swap, process_group, master_weights, capturable and backend"
+                )
+            defaults["differentiable"], backend = True, "tensor"
         super().__init__(
             params,
             defaults,
@@ -64,3 +79,34 @@ class AdamW(BatchedOptimizer):
 
     def _settings(self, group: Group) -> Settings:
         return adamw_settings(group)
+
+    def _update(self, work: Sequence[Work], batch: bool) -> None:
+        if not self.defaults.get("differentiable"):
+            super()._update(work, batch)
+            return
+        parts = [part for each in work for part in each.parts]
+        for chunk in self._stream([part.params for part in parts]):
+            for index, states in zip(chunk.units, chunk.states, strict=True):
+                _update_differentiably(parts[index], states, self.param_groups[parts[index].group])
+
+
+@torch.enable_grad()
+def _update_differentiably(part: AdamWPart, states: Sequence[State], group: Group) -> None:
+    """Takes the options from the group, where they may be tensors that require gradients."""
+    for weight, gradient, ratio, state in zip(
+        part.weights, part.gradients, part.lr_ratios, states, strict=True
+    ):
+        adamw(
+            [weight],
+            [gradient],
+            [state[EXP_AVG]],
+            [state[EXP_AVG_SQ]],
+            [state[MAX_EXP_AVG_SQ]] if group["amsgrad"] else [],
+            [state[STEP]],
+            foreach=False,
+            differentiable=True,
+            lr=group["lr"] * ratio,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            **{key: group[key] for key in ("weight_decay", "eps", "amsgrad", "maximize")},
+        )

@@ -1,15 +1,20 @@
 """Muon, as a drop-in for torch.optim.Muon."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 import torch
 from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
+from meshwright.optim._checkpoint.loading import Layout
+from meshwright.optim._routing import migration
+from meshwright.optim._routing.groups import SplitRequest, route_parameters
 from meshwright.optim._step.batched_optimizer import BatchedOptimizer
-from meshwright.optim._step.param_routing import route_parameters
 from meshwright.optim._step.settings import Group, Settings, adamw_settings, muon_settings
 from meshwright.optim.adamw import BETAS, EPS
 
@@ -48,7 +53,14 @@ class Muon(BatchedOptimizer):
             it passes to ortho_fn must not depend on what ortho_fn returned.
         lr_ratio: A number, or a function of the parameter, that multiplies lr.
         flatten: Takes a 3-D weight as one matrix of out x rest, and not as a stack of experts.
+        transposed: The weights are stored in x out. They get the shape factor of their transposes,
+            and `split` counts their columns.
+        split_repeats: How often the pattern of `split` repeats, as for QKV that is fused by head.
     """
+
+    # Where for_model's routings differ: the groups of the one that is not in use, and how many of
+    # param_groups they would replace.
+    _other_routing: tuple[list[Group], int] | None = None
 
     def __init__(
         self,
@@ -110,19 +122,26 @@ class Muon(BatchedOptimizer):
         *args: Any,
         adamw: Mapping[str, Any] | None = None,
         exclude: Sequence[str] = (),
-        split: Mapping[str, Sequence[int]] | None = None,
+        split: SplitRequest = None,
+        decay_norms: bool = True,
+        routing: Literal["0.1"] | None = None,
         **options: Any,
     ) -> "Muon":
-        """Muon for the hidden matrices, and AdamW for embeddings, head, norms and biases.
+        """Muon for the linear maps between hidden states, and AdamW for all else.
 
         Tied parameters are taken once, and frozen ones not at all. Other arguments are Muon's.
+        `describe()` shows the result.
 
         Args:
             adamw: Options for the AdamW group alone, such as {"lr": 3e-4, "betas": (0.9, 0.95)}.
                 Without them it has Muon's lr and weight_decay.
-            exclude: Parameters whose names contain one of these also go to AdamW.
-            split: Row counts for the matrices whose names contain a key, as in
-                {"qkv_proj": (512, 128, 128)}.
+            exclude: Parameters whose names contain one of these also go to AdamW. "router" also
+                finds the routers of experts under other names.
+            split: The fused matrices to take apart: True for all that are known, parts of the
+                names of known ones, or their outputs, as in {"qkv_proj": (512, 128, 128)}.
+            decay_norms: False gives norms, biases and other vectors a group without weight decay.
+            routing: "0.1" builds the groups of that release, for a checkpoint that it wrote through
+                torch.distributed.checkpoint. Other checkpoints bring their routing with them.
         """
         for name in options:
             if name == "betas" or name.startswith("adam"):
@@ -130,7 +149,40 @@ class Muon(BatchedOptimizer):
                     f"Muon has no option {name!r}; give AdamW's options together, as in "
                     'adamw={"lr": 3e-4, "betas": (0.9, 0.95)}'
                 )
-        return cls(route_parameters(model, adamw or {}, exclude, split or {}), *args, **options)
+        if routing not in (None, "0.1"):
+            raise ValueError(f'routing must be None or "0.1", but is {routing!r}')
+        exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+        first = partial(migration.groups_of_release_0_1, model, adamw or {}, exclude, split)
+        if routing is not None:
+            return cls(first(), *args, **options)
+        groups = route_parameters(model, adamw or {}, exclude, split, decay_norms)
+        optimizer = cls(groups, *args, **options)
+        with suppress(ValueError):  # Then that release wrote no checkpoint with these arguments.
+            if not migration.routes_alike(earlier := first(), groups):
+                optimizer._other_routing = earlier, len(groups)
+        return optimizer
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_other_routing": self._other_routing}
+
+    def _layout_for(self, saved: Sequence[Group], sizes: Sequence[int]) -> Layout:
+        present = super()._layout_for(saved, sizes)
+        is_earlier = migration.is_of_release_0_1(saved)
+        if not self._other_routing or is_earlier == migration.is_of_release_0_1(self.param_groups):
+            return present
+        other, count = self._other_routing
+        replaced, added = self.param_groups[:count], self.param_groups[count:]
+        if [len(group["params"]) for group in (*other, *added)] != list(sizes):
+            return present
+        layout = self._regrouped([*migration.completed(other, replaced, self.defaults), *added])
+        if is_earlier:
+            warnings.warn(migration.note(other, replaced), stacklevel=1)
+
+        def adopt() -> None:
+            layout.adopt()
+            self._other_routing = replaced, len(other)
+
+        return layout._replace(adopt=adopt)
 
     def add_param_group(self, param_group: Group) -> None:
         if not param_group.get("use_muon", True):
@@ -141,4 +193,8 @@ class Muon(BatchedOptimizer):
     def _settings(self, group: Group) -> Settings:
         if group["use_muon"]:
             return muon_settings(group)
-        return adamw_settings({"betas": BETAS, **group})
+        group = {"betas": BETAS, **group}
+        # OneCycleLR and CyclicLR leave this key, and write "momentum" to every group of a Muon.
+        if "max_momentum" in group:
+            group["betas"] = group["momentum"], *group["betas"][1:]
+        return adamw_settings(group)

@@ -193,7 +193,7 @@ def test_bad_options_are_refused_at_construction(options, message):
         ({"split": (2, 2), "split_concat_func": min}, "both"),
         ({"lr_ratio": -1}, "lr_ratio"),
         ({"use_muon": False, "betas": (0.9, 1)}, "below 1"),
-        ({"use_muon": False, "amsgrad": True}, "amsgrad"),
+        ({"split": (1, 1), "split_repeats": 0}, "split_repeats"),
     ],
 )
 def test_a_bad_group_is_refused_and_not_kept(group, message):

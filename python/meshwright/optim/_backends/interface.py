@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 MOMENTUM: Final = "momentum_buffer"
 EXP_AVG: Final = "exp_avg"
 EXP_AVG_SQ: Final = "exp_avg_sq"
+MAX_EXP_AVG_SQ: Final = "max_exp_avg_sq"
 
 SettingsT = TypeVar("SettingsT")
 

@@ -17,6 +17,7 @@ from meshwright.optim._backends import muon_phases, newton_schulz
 from meshwright.optim._backends.interface import (
     EXP_AVG,
     EXP_AVG_SQ,
+    MAX_EXP_AVG_SQ,
     MOMENTUM,
     AdamWPart,
     MuonPart,
@@ -25,7 +26,7 @@ from meshwright.optim._backends.interface import (
     travel_dtype,
 )
 from meshwright.optim._backends.joined import at_least_fp32, cut, join, joinable, joined_copy
-from meshwright.optim._step.settings import MuonSettings
+from meshwright.optim._step.settings import AdamWVariant, MuonSettings, uses_amsgrad
 
 if TYPE_CHECKING:
     from meshwright.optim._sharding.matrix_exchange import Exchange
@@ -192,7 +193,7 @@ def _adamw(whole: AdamWPart) -> None:
         part = whole.select(indices)
         with _in_fp32(part.state(EXP_AVG)) as means, _in_fp32(part.state(EXP_AVG_SQ)) as squares:
             _advance_moments(part, means, squares)
-            divisors = list(torch._foreach_sqrt(squares))
+            divisors = _roots(part, squares)
         torch._foreach_add_(divisors, [offsets[index] for index in indices])
         own_gains = [gains[index] for index in indices]
         if _steps_in_place(part):
@@ -202,13 +203,25 @@ def _adamw(whole: AdamWPart) -> None:
                 _descend(part, values, means, divisors, own_gains)
 
 
+def _roots(part: AdamWPart, squares: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Of the second moments or, with amsgrad, of the largest that they have been."""
+    if not uses_amsgrad(part.settings):
+        return list(torch._foreach_sqrt(squares))
+    with _in_fp32(part.state(MAX_EXP_AVG_SQ)) as maxima:
+        torch._foreach_maximum_(maxima, squares)
+        return list(torch._foreach_sqrt(maxima))
+
+
 def _advance_moments(
     part: AdamWPart, means: list[torch.Tensor], squares: list[torch.Tensor]
 ) -> None:
     options, gradients, taken = part.settings, part.gradients, part.taken
     joined = gradients[0]  # Unused without `taken`.
-    if taken is not None or any(gradient.dtype != means[0].dtype for gradient in gradients):
+    ascends = isinstance(options, AdamWVariant) and options.maximize
+    if ascends or taken is not None or any(each.dtype != means[0].dtype for each in gradients):
         joined, gradients = joined_copy(gradients, means[0].dtype)
+    if ascends:
+        joined.neg_()
     if taken is None:
         torch._foreach_mul_(squares, options.beta2)
     else:

@@ -20,10 +20,8 @@ from meshwright.optim._checkpoint.loading import (
     require_names,
     require_shape,
 )
+from meshwright.optim._names import unwrapped
 from meshwright.optim._state.spec import MASTER, Slot
-
-# What DDP, torch.compile and activation checkpointing add to the name of a parameter.
-WRAPPERS = ("module", "_orig_mod", "_checkpoint_wrapped_module")
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class SavedParam:
         return {"name": self.name, "shape": self.shape, "state": state}
 
     def require_fit(self, slot: Slot, origin: str) -> None:
-        if slot.name and self.name and _unwrapped(slot.name) != _unwrapped(self.name):
+        if slot.name and self.name and unwrapped(slot.name) != unwrapped(self.name):
             raise ValueError(f"{origin} has {self.name} in place of {slot}; {OTHER_MODEL}")
         require_shape(self.shape, slot, origin)
         if self.state:
@@ -111,7 +109,3 @@ class Description:
         require_group_sizes(self.group_sizes, groups, origin)
         for slot, saved in zip(slots, self.params, strict=True):
             saved.require_fit(slot, origin)
-
-
-def _unwrapped(name: str) -> list[str]:
-    return [part for part in name.split(".") if part not in WRAPPERS]

@@ -21,7 +21,7 @@ def merge_options(group: Group, saved: Mapping[str, Any]) -> Group:
     merged = dict(group)
     for key, value in saved.items():
         present = group.get(key)
-        if key == "params" or callable(present):
+        if key == "params" or callable(present) or (key == "param_names" and present):
             continue
         merged[key] = copy.deepcopy(value)
         if isinstance(value, torch.Tensor) and isinstance(present, torch.Tensor):

@@ -1,13 +1,15 @@
 """A load in two halves: a source checks everything, and only then is the optimizer changed."""
 
-from collections.abc import Collection, Sequence
-from typing import Protocol, TypeVar
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import torch
 from torch.distributed import ProcessGroup
 
 from meshwright.optim._checkpoint.group_options import Group
 from meshwright.optim._checkpoint.peers import Peers
+from meshwright.optim._names import unwrapped
 from meshwright.optim._sharding.local_tensors import local_part
 from meshwright.optim._state.holder import StateHolder, start
 from meshwright.optim._state.masters import share_weights
@@ -16,9 +18,22 @@ from meshwright.optim._state.spec import MASTER, Slot, State
 OTHER_MODEL = "build the model and the optimizer as they were when it was saved"
 
 
+class Layout(NamedTuple):
+    """The groups that a checkpoint is loaded into, which need not be the present ones."""
+
+    slots: Sequence[Slot]
+    groups: Sequence[Group]
+    adopt: Callable[[], None] = lambda: None  # Makes them the optimizer's own.
+
+
+LayoutFor = Callable[[Sequence[Group], Sequence[int]], Layout]
+"""Chooses by the options and the sizes of the saved groups."""
+
+
 class Source(Protocol):
     """Saved state that has been found to fit the optimizer."""
 
+    layout: Layout
     groups: list[Group]  # The optimizer's own, merged with the saved options.
 
     def names(self, slot: Slot) -> Collection[str] | None:
@@ -37,6 +52,25 @@ def require_group_sizes(saved: Sequence[int], groups: Sequence[Group], origin: s
         raise ValueError(
             f"{origin} has parameter groups of sizes {list(saved)}, but this optimizer's are "
             f"{sizes}; {OTHER_MODEL}"
+        )
+
+
+def require_same_order(saved: Sequence[str | None], slots: Sequence[Slot], origin: str) -> None:
+    """State goes by position, as in PyTorch, but never to another parameter that is named."""
+    own = {unwrapped(slot.name) for slot in slots if slot.name}
+    renamed = [
+        (name, slot)
+        for name, slot in zip(saved, slots, strict=True)
+        if name and slot.name and unwrapped(name) != unwrapped(slot.name)
+    ]
+    for name, slot in renamed:
+        if unwrapped(name) in own:
+            raise ValueError(f"{origin} has {name} in place of {slot}; {OTHER_MODEL}")
+    if renamed:
+        warnings.warn(
+            f"{origin} has other names for {len(renamed)} parameters, such as {renamed[0][0]} for "
+            f"{renamed[0][1]}; their state is loaded by position",
+            stacklevel=2,
         )
 
 

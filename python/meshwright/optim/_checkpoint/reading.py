@@ -1,6 +1,6 @@
 """Takes state from the C++ reader."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 import torch
@@ -8,7 +8,8 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from meshwright import _running
 from meshwright.optim._checkpoint.description import Description
-from meshwright.optim._checkpoint.group_options import Group, merge_options
+from meshwright.optim._checkpoint.group_options import merge_options
+from meshwright.optim._checkpoint.loading import LayoutFor
 from meshwright.optim._checkpoint.peers import Committee
 from meshwright.optim._checkpoint.saved_pieces import state_infos
 from meshwright.optim._state.spec import MASTER, Keeps, Slot, State
@@ -29,16 +30,12 @@ def read_into(
 class FileSource:
     """A checkpoint file or folder whose checksums have been verified, as a loading.Source."""
 
-    def __init__(
-        self,
-        path: Path,
-        committee: Committee,
-        slots: Sequence[Slot],
-        groups: Sequence[Group],
-    ) -> None:
+    def __init__(self, path: Path, committee: Committee, layout_for: LayoutFor) -> None:
         place = _running.Place(committee.rank, committee.stage, committee.stages)
         self._reader = _running.CheckpointReader(path, place)
         self.description = Description.from_json(self._reader.description, str(path))
+        self.layout = layout_for(self.description.options, self.description.group_sizes)
+        slots, groups, _ = self.layout
         self.description.require_fit(slots, groups, str(path))
         self.groups = list(map(merge_options, groups, self.description.options))
 

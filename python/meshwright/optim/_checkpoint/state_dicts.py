@@ -8,7 +8,13 @@ from typing import Any
 import torch
 
 from meshwright.optim._checkpoint.group_options import Group, merge_options, without_callbacks
-from meshwright.optim._checkpoint.loading import require_group_sizes, require_names, require_shape
+from meshwright.optim._checkpoint.loading import (
+    LayoutFor,
+    require_group_sizes,
+    require_names,
+    require_same_order,
+    require_shape,
+)
 from meshwright.optim._checkpoint.saved_pieces import cut_like, place_like
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 from meshwright.optim._state.spec import MASTER, STEP, Keeps, Slot, State
@@ -42,18 +48,22 @@ def _pack_state(slot: Slot, state: State) -> State:
 class StateDictSource:
     """A state_dict of ours, of torch.optim.Muon or of torch.optim.AdamW, as a loading.Source."""
 
-    def __init__(
-        self, state_dict: Mapping[str, Any], slots: Sequence[Slot], groups: Sequence[Group]
-    ) -> None:
+    def __init__(self, state_dict: Mapping[str, Any], layout_for: LayoutFor) -> None:
         if not {"state", "param_groups"} <= state_dict.keys():
             raise ValueError(
                 f'{ORIGIN} must have the keys "state" and "param_groups", but has '
                 f"{list(state_dict)[:5]}; pass what an optimizer's state_dict() returned"
             )
         saved_groups = state_dict["param_groups"]
-        require_group_sizes([len(group["params"]) for group in saved_groups], groups, ORIGIN)
+        sizes = [len(group["params"]) for group in saved_groups]
+        slots, groups, _ = self.layout = layout_for(saved_groups, sizes)
+        require_group_sizes(sizes, groups, ORIGIN)
         self.groups = [merge_options(*pair) for pair in zip(groups, saved_groups, strict=True)]
         keys = [key for group in saved_groups for key in group["params"]]
+        names = [name for group in saved_groups for name in group.get("param_names", ())]
+        # torch.distributed.checkpoint has keyed the state by name, and put it in our order.
+        if len(names) == len(keys) and not any(isinstance(key, str) for key in keys):
+            require_same_order(names, slots, ORIGIN)
         self._entries: dict[int, State] = {}
         for slot, key in zip(slots, keys, strict=True):
             entry = state_dict["state"].get(key)

@@ -77,9 +77,17 @@ class StateHolder:
         self._swap = None if swap is None else Swap(swap, swap_times)
         # By id: hashing a tensor is a call into Python, which shows in a step on small matrices.
         self._entries: dict[int, _Entry] = {}
+        self._replaced: list[_Entry] = []  # Swap knows their mirrors by id, until it is closed.
 
     def add(self, param: torch.Tensor, spec: StateSpec) -> None:
         self._entries[id(param)] = _Entry(param, spec, {})
+
+    def respecify(self, param: torch.Tensor, spec: StateSpec) -> None:
+        """Drops the state of `param`, if it is of another kind."""
+        if self.spec_of(param) != spec:
+            self._replaced.append(self._entries[id(param)])
+            self.states.pop(param, None)
+            self.add(param, spec)
 
     def knows(self, params: Sequence[torch.Tensor]) -> bool:
         return all(map(self._entries.__contains__, map(id, params)))
@@ -171,6 +179,7 @@ class StateHolder:
     def close(self) -> None:
         self.states.clear()
         self._entries.clear()
+        self._replaced.clear()
         if self._swap is not None:
             self._swap.close()
 

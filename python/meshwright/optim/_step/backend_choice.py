@@ -13,7 +13,7 @@ from meshwright.optim._backends.hybrid import HybridBackend
 from meshwright.optim._backends.interface import Backend
 from meshwright.optim._backends.tensor import TensorBackend
 from meshwright.optim._step import finite_vote
-from meshwright.optim._step.settings import MuonSettings, Settings
+from meshwright.optim._step.settings import AdamWVariant, MuonSettings, Settings
 
 NAMES = ("auto", "native", "tensor", "triton")
 # The GEMM kernels count a padded matrix's elements in 32 bits.
@@ -61,6 +61,12 @@ class BackendChoice:
 
     def for_parameter(self, param: torch.Tensor, settings: Settings) -> Backend:
         if param.is_complex():  # A step refuses it, unless it has no gradient.
+            return self.tensor
+        if isinstance(settings, AdamWVariant):
+            if self.name in ("native", "triton"):
+                raise ValueError(
+                    f'backend="{self.name}" has neither amsgrad nor maximize; use backend="auto"'
+                )
             return self.tensor
         fits_host = param.device.type == "cpu" and param.dtype in native.DTYPES
         if self.name == "native" and not fits_host:

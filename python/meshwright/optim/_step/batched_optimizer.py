@@ -7,15 +7,16 @@ from itertools import groupby, islice
 from typing import Any, overload
 
 import torch
-from torch.distributed import ProcessGroup
+from torch.distributed import ProcessGroup, get_global_rank
 from torch.optim.optimizer import ParamsT
 
-from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MOMENTUM
+from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, MOMENTUM
 from meshwright.optim._base import StatefulOptimizer
+from meshwright.optim._checkpoint.loading import Layout
 from meshwright.optim._sharding.replica_owners import Cost, Replicas
-from meshwright.optim._state.spec import Chunk, Keeps, StateSpec
-from meshwright.optim._step import capture, execution, finite_vote, traced
-from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios
+from meshwright.optim._state.spec import Chunk, Keeps, Slot, StateSpec
+from meshwright.optim._step import capture, execution, finite_vote, table, traced
+from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios, uses_amsgrad
 from meshwright.optim._step.unit_plan import Schedule, Work, flops
 
 
@@ -91,6 +92,10 @@ class BatchedOptimizer(StatefulOptimizer):
         if not isinstance(params, torch.Tensor | set):
             param_group["params"] = params = list(params)
             _require_distinct([p[1] if isinstance(p, tuple) else p for p in params])
+        # PyTorch wants names in all groups or none, but for_model's are not the caller's choice.
+        if self.param_groups and "param_names" in self.param_groups[0]:
+            count = 1 if isinstance(params, torch.Tensor) else len(params)
+            param_group.setdefault("param_names", [""] * count)
         super().add_param_group(param_group)
         try:
             self._check_group(param_group)
@@ -103,28 +108,85 @@ class BatchedOptimizer(StatefulOptimizer):
         lr_ratios(group, group["params"])
         if isinstance(settings, MuonSettings):
             for param in group["params"]:
-                settings.options.stack(param.shape)
+                settings.require_fit(param.shape)
+        self._require_maxima(group, settings)
+
+    def _require_maxima(self, group: Group, settings: Settings) -> None:
+        if not uses_amsgrad(settings) or not group["params"]:
+            return
+        first = group["params"][0]
+        if (
+            self._holder.knows([first])
+            and MAX_EXP_AVG_SQ not in self._holder.spec_of(first).buffers
+        ):
+            raise ValueError(
+                "amsgrad=True needs more state than this optimizer was built to keep; "
+                "give amsgrad=True when you build it"
+            )
 
     def _describe_state(self, param: torch.Tensor, group: Group) -> StateSpec:
+        return self._spec(param, group, self._owner_of(param))
+
+    def _spec(self, param: torch.Tensor, group: Group, owner: int | None) -> StateSpec:
         master = self._master_weights and param.dtype in (torch.bfloat16, torch.float16)
-        keeps, owner = Keeps.LOCAL, self._owner_of(param)
+        keeps = Keeps.LOCAL
         if owner is not None:
             keeps = Keeps.OWNED if self._is_here(owner) else Keeps.NOTHING
         dtype = torch.float32 if master else param.dtype
-        if isinstance(self._step_settings(group), MuonSettings):
+        settings = self._step_settings(group)
+        if isinstance(settings, MuonSettings):
             return StateSpec({MOMENTUM: dtype}, master, keeps=keeps)
         if dtype == torch.float16:  # The square of a usual gradient is below its range.
             dtype = torch.float32
-        return StateSpec({EXP_AVG: dtype, EXP_AVG_SQ: dtype}, master, True, keeps)
+        maxima = {MAX_EXP_AVG_SQ: dtype} if uses_amsgrad(settings) else {}
+        return StateSpec({EXP_AVG: dtype, EXP_AVG_SQ: dtype, **maxima}, master, True, keeps)
 
     def _owner_of(self, param: torch.Tensor) -> int | None:
         if self._replicas is None:
             return None
         if not self._replicas.knows(param):
-            settings = [self._step_settings(group) for group in self.param_groups]
-            pairs = zip(self.param_groups, settings, strict=True)
-            self._replicas.adopt({p: _cost(p, each) for g, each in pairs for p in g["params"]})
+            self._replicas.adopt(self._costs(self.param_groups))
         return self._replicas.owner(param)
+
+    def _costs(self, groups: Sequence[Group]) -> dict[torch.Tensor, Cost]:
+        pairs = [(group, self._step_settings(group)) for group in groups]
+        return {param: _cost(param, each) for group, each in pairs for param in group["params"]}
+
+    def _regrouped(self, groups: list[Group]) -> Layout:
+        """The same parameters in other groups, with the owners that a new optimizer would find."""
+        names = {slot.param: slot.name for slot in self._slots()}
+        replicas = None if self._process_group is None else Replicas(self._process_group)
+        if replicas is not None:
+            replicas.adopt(self._costs(groups))
+        slots: list[Slot] = []
+        for group in groups:
+            for param in group["params"]:
+                spec = self._spec(param, group, None if replicas is None else replicas.owner(param))
+                slots.append(Slot(len(slots), names[param], param, spec))
+
+        def adopt() -> None:
+            self._holder.release()
+            for slot in slots:
+                self._holder.respecify(slot.param, slot.spec)
+            self.param_groups[:] = groups
+            self._replicas, self._schedule = replicas, self._schedule.fresh()
+
+        return Layout(slots, groups, adopt)
+
+    def describe(self) -> str:
+        """A table of each parameter's shape, rule, split, shape factor, lr, decay and owner."""
+        slots = iter(self._slots())
+        return table.format_rows(
+            [
+                table.row(slot, group, self._settings(group), self._owning_rank(slot.param))
+                for group in self.param_groups
+                for slot in islice(slots, len(group["params"]))
+            ]
+        )
+
+    def _owning_rank(self, param: torch.Tensor) -> int | None:
+        owner, group = self._owner_of(param), self._process_group
+        return None if owner is None or group is None else get_global_rank(group, owner)
 
     def _is_here(self, owner: int | None) -> bool:
         return self._replicas is None or self._replicas.is_here(owner)
@@ -160,6 +222,8 @@ class BatchedOptimizer(StatefulOptimizer):
         """The units that have gradients, and whether they may share batches."""
         groups = self.param_groups
         settings = [self._step_settings(group) for group in groups]
+        for group, each in zip(groups, settings, strict=True):
+            self._require_maxima(group, each)
         batch = self._batch and _batching_allowed()
         units = self._schedule.units(groups, settings, batch, self._owner_of, self._process_group)
         return [Work(u, parts) for u in units if (parts := u.parts(groups, settings))], batch

@@ -4,6 +4,8 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -24,6 +26,45 @@ class MuonSettings(NamedTuple):
         _, rows, columns = self.options.stack(shape)
         return max(self.options.split, default=rows), columns
 
+    def require_fit(self, shape: Sequence[int]) -> None:
+        _, rows, columns = self.options.stack(shape)
+        if isinstance(self.callback, FusedCut):
+            self.callback.require_fit(rows, columns)
+
+
+class AdamWVariant(AdamWOptions):
+    """With amsgrad or maximize, which the tensor back end alone has."""
+
+    amsgrad: bool
+    maximize: bool
+
+
+@dataclass(frozen=True)
+class FusedCut:
+    """The split_concat_func for a `split` that back ends do not take: of columns, or repeating."""
+
+    sizes: tuple[int, ...]
+    repeats: int
+    transposed: bool
+
+    def __call__(self, matrix: torch.Tensor, ortho_fn: OrthoFn) -> torch.Tensor:
+        blocks = torch.unflatten(matrix.mT if self.transposed else matrix, -2, (self.repeats, -1))
+        updates = [
+            ortho_fn(piece.flatten(-3, -2)).reshape(piece.shape)
+            for piece in blocks.split_with_sizes(self.sizes, dim=-2)
+        ]
+        update = torch.cat(updates, dim=-2).flatten(-3, -2)
+        return (update.mT if self.transposed else update).contiguous()
+
+    def require_fit(self, rows: int, columns: int) -> None:
+        total, outputs = sum(self.sizes) * self.repeats, columns if self.transposed else rows
+        if total != outputs:
+            raise ValueError(
+                f"split {self.sizes} with split_repeats={self.repeats} adds up to {total} outputs, "
+                f"but a matrix of {rows}x{columns} with transposed={self.transposed} has "
+                f"{outputs}; correct split, or move that parameter to another group"
+            )
+
 
 Settings = MuonSettings | AdamWOptions
 
@@ -43,7 +84,8 @@ def muon_settings(group: Group) -> MuonSettings:
             f"adjust_lr_fn must be a name or a function of (rows, columns), but is {scale!r}; "
             "for a constant, use extra_scale_factor"
         )
-    options = MuonOptions(
+    checked = partial(
+        MuonOptions,
         lr=_number("lr", group["lr"]),
         weight_decay=_number("weight_decay", group["weight_decay"]),
         momentum=_number("momentum", group["momentum"]),
@@ -55,23 +97,41 @@ def muon_settings(group: Group) -> MuonSettings:
         split=split,
         flatten=bool(group["flatten"]),
     )
+    options = checked()
+    # These two keys have no defaults, since torch.distributed.checkpoint refuses to load a
+    # checkpoint that lacks any key of a group.
+    transposed, repeats = bool(group.get("transposed")), _repeats(group.get("split_repeats", 1))
+    if split and (transposed or repeats > 1):
+        return MuonSettings(checked(split=[]), FusedCut(tuple(split), repeats, transposed))
+    if transposed:  # The iteration commutes with transposing, so only the shape factor changes.
+        swapped = partial(_factor_of_transpose, options)
+        return MuonSettings(checked(scale=swapped, extra_scale_factor=1.0), callback)
     return MuonSettings(options, callback)
 
 
+def _factor_of_transpose(options: MuonOptions, rows: int, columns: int) -> float:
+    return options.shape_factor(columns, rows)
+
+
 def adamw_settings(group: Group) -> AdamWOptions:
-    for option in ("amsgrad", "maximize"):
-        if group.get(option):
-            raise ValueError(f"{option}=True is not supported; use torch.optim.AdamW for it")
     betas = group["betas"]
     if not isinstance(betas, Sequence) or len(betas) != 2:
         raise ValueError(f"betas must be two numbers, but is {betas!r}; try (0.9, 0.999)")
-    return AdamWOptions(
+    amsgrad, maximize = bool(group.get("amsgrad")), bool(group.get("maximize"))
+    options = (AdamWVariant if amsgrad or maximize else AdamWOptions)(
         lr=_number("lr", group["lr"]),
         beta1=_number("betas[0]", betas[0]),
         beta2=_number("betas[1]", betas[1]),
         eps=_number("eps", group["eps"]),
         weight_decay=_number("weight_decay", group["weight_decay"]),
     )
+    if isinstance(options, AdamWVariant):
+        options.amsgrad, options.maximize = amsgrad, maximize
+    return options
+
+
+def uses_amsgrad(settings: Settings) -> bool:
+    return isinstance(settings, AdamWVariant) and settings.amsgrad
 
 
 def lr_ratios(group: Group, params: Sequence[torch.Tensor]) -> list[float]:
@@ -89,14 +149,25 @@ def _ratio(value: Any) -> float:
 
 
 def _number(name: str, value: Any) -> float:
-    if isinstance(value, numbers.Real) or (isinstance(value, torch.Tensor) and value.numel() == 1):
+    if isinstance(value, numbers.Real):
         return float(value)
+    if isinstance(value, torch.Tensor) and value.numel() == 1:
+        return float(value.detach())
     raise ValueError(f"{name} must be a number or a 1-element tensor, but is {value!r}")
 
 
 def _steps(value: Any) -> int:
     if not isinstance(value, numbers.Integral) or not 0 <= int(value) < 100:
         raise ValueError(f"ns_steps must be an integer from 0 to 99, but is {value!r}; use 5")
+    return int(value)
+
+
+def _repeats(value: Any) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise ValueError(
+            f"split_repeats must be a positive integer, but is {value!r}; "
+            "give the number of heads or query groups"
+        )
     return int(value)
 
 

@@ -183,6 +183,6 @@ def _signature(group: Group, settings: Settings) -> object:
     params = group["params"]
     held = list(map(id, params)), [p.dtype for p in params], [p.device for p in params]
     if not isinstance(settings, MuonSettings):
-        return held
+        return held, type(settings)
     options = settings.options
     return held, options.iteration, options.split, options.flatten, settings.callback is None

@@ -1,4 +1,4 @@
-"""Sorts a model's parameters into Muon's groups and AdamW's."""
+"""The routing of release 0.1, faults included. Its checkpoints depend on it: never change it."""
 
 import re
 from collections import defaultdict
