@@ -139,10 +139,7 @@ class StatefulOptimizer(torch.optim.Optimizer):
                 state = self._capture(committee)
                 return Save([state], partial(write_checkpoint, target, state, committee))
 
-            save = self._saver.run(committee.peers, capture, wait)
-            if self._is_stepped_by_a_graph:
-                self._holder.release()
-            return save
+            return self._save(committee.peers, capture, wait)
 
     def load_state_dict_from_file(
         self, path: AnyPath, *, process_group: ProcessGroup | None = None
@@ -229,6 +226,13 @@ class StatefulOptimizer(torch.optim.Optimizer):
     def _peers(self) -> Peers:
         params = (param for group in self.param_groups for param in group["params"])
         return Peers.sharing(params, self._process_group)
+
+    def _save(self, peers: Peers, capture: Callable[[], Save], wait: bool) -> BackgroundSave | None:
+        with self._holder.guard.turn():
+            save = self._saver.run(peers, capture, wait)
+            if self._is_stepped_by_a_graph:
+                self._holder.release()
+            return save
 
     def _capture(self, committee: Committee) -> StateContents:
         """This rank's file of a checkpoint. Every rank of `committee` calls this, in its turn."""

@@ -4,6 +4,7 @@ import os
 import pickle
 import resource
 import shutil
+import time
 import warnings
 from collections import Counter, OrderedDict
 from contextlib import contextmanager, nullcontext
@@ -16,6 +17,7 @@ import torch
 import torch.distributed as dist
 
 from damages import each_damage
+from meshwright.optim._checkpoint import writing
 from meshwright.optim._sharding.local_tensors import local_part
 from meshwright.parallel import apply_plan
 from meshwright.parallel._checkpoint import plain_values
@@ -210,6 +212,24 @@ def test_a_background_save_holds_the_step_of_the_call(ranks, tmp_path, split):
     assert {file.suffix for file in files} == {".json", ".safetensors"}
     parts = [safetensors.torch.load_file(file) for file in files if file.suffix != ".json"]
     assert any("model.embed_tokens.weight" in part for part in parts)
+
+
+def save_beside_a_compiled_step(plan):
+    run, export = Run(plan).train(), writing.to_dlpack
+    saved = run.contents()
+    inputs = [tensor for state in run.optimizer.state.values() for tensor in state.values()]
+    run.optimizer._is_stepped_by_a_graph = True
+    with mock.patch.object(writing, "to_dlpack", lambda t: time.sleep(0.005) or export(t)):
+        pending = run.save(wait=False)
+        for tensor in inputs:  # As the graph does, which holds them and asks no one.
+            tensor.add_(1)
+        pending.wait()
+    run.load()
+    assert run.contents() == saved
+
+
+def test_a_background_save_lets_go_of_the_state_before_a_compiled_step(ranks, tmp_path):
+    ranks.run(2, save_beside_a_compiled_step, plan_in(tmp_path))
 
 
 def save_past_a_size_limit(plan):

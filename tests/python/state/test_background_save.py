@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -65,6 +66,28 @@ def test_the_file_holds_the_step_of_the_call(backend, any_swap, tmp_path):
 
 def test_it_holds_it_when_the_state_passes_through_a_device(swap, late_device, tmp_path):
     save_while_training(tmp_path / "saved", swap=swap)
+
+
+def test_a_handler_can_wait_for_the_save_while_the_state_is_being_handed_out(tmp_path):
+    optimizer = train(make_optimizer(make_params()), 1)
+    saved, copy, ended = snapshot(optimizer), snapshots.Snapshot._queue_copy, []
+
+    def preempted_copy(*arguments):
+        if not gate.is_set():
+            gate.set()
+            signal.raise_signal(signal.SIGUSR1)
+        copy(*arguments)
+
+    previous = signal.signal(signal.SIGUSR1, lambda *_: ended.append(pending.wait(10)))
+    try:
+        with slow_writer() as gate:
+            pending = optimizer.save_state_dict_to_file(tmp_path / "saved", wait=False)
+            with mock.patch.object(snapshots.Snapshot, "_queue_copy", preempted_copy):
+                assert optimizer.state
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert ended
+    assert_file_holds(tmp_path / "saved", saved)
 
 
 def save_as_owners(path, swap):

@@ -1,5 +1,6 @@
 """A save is of one whole step or is refused, whatever threads, forks and signals do."""
 
+import faulthandler
 import os
 import pickle
 import shutil
@@ -139,6 +140,33 @@ def test_a_step_from_a_thread_waits_for_the_save(any_swap, monkeypatch, tmp_path
     optimizer.save_state_dict_to_file(tmp_path / "saved")
     stepper.join()
     assert_file_holds(tmp_path / "saved", saved)
+
+
+def test_a_second_ctrl_c_stops_a_save(monkeypatch, tmp_path):
+    optimizer = train(make_optimizer(make_params()), 1)
+    before_writing(monkeypatch, lambda: [signal.raise_signal(signal.SIGINT) for _ in range(2)])
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            optimizer.save_state_dict_to_file(tmp_path / "saved")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert not os.listdir(tmp_path)
+
+
+def test_a_step_keeps_a_handler_that_was_installed_from_c(tmp_path):
+    arrived = []
+    previous = signal.signal(signal.SIGUSR1, lambda number, _: arrived.append(number))
+    with (tmp_path / "stacks").open("w") as stacks:
+        faulthandler.register(signal.SIGUSR1, stacks, all_threads=False, chain=True)
+        try:
+            train(make_optimizer(make_params()), 1)
+            signal.raise_signal(signal.SIGUSR1)
+        finally:
+            faulthandler.unregister(signal.SIGUSR1)
+            signal.signal(signal.SIGUSR1, previous)
+    assert arrived == [signal.SIGUSR1]
+    assert "most recent call first" in (tmp_path / "stacks").read_text()
 
 
 class Fork:

@@ -1,5 +1,6 @@
 """Holds back the signals on which people save, until there is a whole step to save."""
 
+import ctypes
 import signal
 import threading
 from collections.abc import Callable
@@ -9,6 +10,22 @@ from types import FrameType
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2
 
 Handler = Callable[[int, FrameType | None], object]
+
+_sigaction = ctypes.PyDLL(None).sigaction
+_Action = ctypes.c_uint64 * 32  # Room for any system's struct sigaction.
+
+
+def _set_python_handler(number: int, handler: Handler) -> None:
+    """signal.signal() alone would also drop a handler in C, such as faulthandler's."""
+    action = _Action()
+    _sigaction(number, None, action)
+    signal.signal(number, handler)
+    _sigaction(number, action, None)
+
+
+def _is_deferring(handler: Handler) -> bool:
+    owner = getattr(handler, "__self__", None)
+    return isinstance(owner, DeferredSignals) and not owner._is_over
 
 
 class DeferredSignals:
@@ -24,9 +41,9 @@ class DeferredSignals:
             return  # Handlers run on the main thread alone.
         try:
             for number in _SIGNALS:
-                if callable(handler := signal.getsignal(number)):
+                if callable(handler := signal.getsignal(number)) and not _is_deferring(handler):
                     self._handlers[number] = handler
-                    signal.signal(number, self._receive)
+                    _set_python_handler(number, self._receive)
         except BaseException:
             self.__exit__()
             raise
@@ -36,7 +53,7 @@ class DeferredSignals:
         try:
             for number, handler in self._handlers.items():
                 if signal.getsignal(number) == self._receive:
-                    signal.signal(number, handler)
+                    _set_python_handler(number, handler)
         finally:
             self._deliver()
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+from meshwright.optim._state.signals import DeferredSignals
+
 # What the writer takes at a time. It needs the GIL between batches, and a step may wait for one.
 BATCH_BYTES = 16 << 20
 
@@ -55,6 +57,11 @@ class Snapshot:
 
     def release(self, tensors: Iterable[torch.Tensor] | None = None) -> None:
         """Returns once `tensors`, or all, may change."""
+        # A handler that saves would wait for the writer, and the writer for the lock held here.
+        with DeferredSignals():
+            self._release(tensors)
+
+    def _release(self, tensors: Iterable[torch.Tensor] | None) -> None:
         with self._progress:
             keys = [*self._writing, *self._queue] if tensors is None else list(map(id, tensors))
         for key in reversed(keys):  # Towards the writer, so that what it reaches needs no copy.

@@ -41,7 +41,7 @@ def save(
         files = [file for _, file in parts.values()]
         return Save(files, lambda peers: _write(target, parts, own_saves, keep, peers))
 
-    return optimizer._saver.run(everyone, capture, wait)
+    return optimizer._save(everyone, capture, wait)
 
 
 def _write(folder: Path, parts: Parts, own: _running.OwnSaves, keep: int, peers: Peers) -> None:
