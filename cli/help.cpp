@@ -69,7 +69,7 @@ void print_help(Terminal& terminal, const Options& options) {
   }
   terminal.heading("For every command");
   terminal.entry("  --json", "Print one JSON object and nothing else.", kHelpColumn);
-  terminal.entry("  --help", "Print this terminal.", kHelpColumn);
+  terminal.entry("  --help", "Print this page.", kHelpColumn);
   terminal.blank();
   terminal.paragraph(
       "--no-NAME turns a switch off. Sizes may be written 4k or 4_096, underscores work "

@@ -18,7 +18,9 @@ namespace {
 
 struct StatedRouting {
   bool dropless = false;
-  bool padded = false;
+    bool padded = false;
+  bool forced = false;
+  Words unknown;
 };
 
 /// From words such as "capacity 1.0, padded" or "dropless, unpadded".
@@ -39,7 +41,8 @@ StatedRouting read_routing(const JsonField& row) {
   StatedRouting routing;
   bool is_denied = false;
   for (const std::string_view word : split_words(text)) {
-    if (!to_real(word)) find_name(word, known, "a word in " + field->where());
+    if (!to_real(word) && std::ranges::count(known, word) == 0) routing.unknown.emplace_back(word);
+    routing.forced = routing.forced || ((word.starts_with("force") || word == "balanced") && !is_denied);
     routing.dropless = routing.dropless || (word == "dropless" && !is_denied);
     routing.padded = routing.padded || (word.starts_with("padd") && !is_denied);
     is_denied = word == "no" || word == "not" || word == "without";
@@ -115,10 +118,8 @@ Stages read_stages(const JsonField& row, const Model& model, const RunDefaults& 
   }
   if (sizes == StageSizes{}) {
     const int stages = strategy.pp * strategy.vpp;
-    if (usual.ends_count_as_layers && !row.find("embedding_and_loss_count_as_layers")) {
-      return cut_module_list(stages, model);
-    }
-    const bool ends_count = flag_or(row, "embedding_and_loss_count_as_layers", false);
+    const bool ends_count = flag_or(row, "embedding_and_loss_count_as_layers", usual.ends_count_as_layers);
+    if (ends_count && usual.ends_count_as_layers) return cut_module_list(stages, model);
     if (strategy.pp == 1 || (model.num_layers() + (ends_count ? 2 : 0)) % stages != 0) {
       return spread_layers(stages, model.num_layers(), model.mtp_layers);
     }
@@ -223,7 +224,12 @@ Job read_run_job(const JsonField& row, const Profile& trainer) {
 }
 
 bool is_dropless(const JsonField& row) {
-  return read_routing(row).dropless && !row.find("routing_imbalance");
+  const StatedRouting routing = read_routing(row);
+  return routing.dropless && !routing.forced && !row.find("routing_imbalance");
+}
+
+std::vector<std::string> unknown_routing_words(const JsonField& row) {
+  return read_routing(row).unknown;
 }
 
 }  // namespace meshwright

@@ -15,5 +15,6 @@ Strategy read_run_strategy(const JsonField& row, const Model& model, const Job& 
 
 /// Whether the row says that routing was left to the model, and gives no figure for its imbalance.
 bool is_dropless(const JsonField& row);
+std::vector<std::string> unknown_routing_words(const JsonField& row);
 
 }  // namespace meshwright

@@ -3,6 +3,7 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/model/config.h"
 #include "meshwright/model/validity.h"
+#include "meshwright/calibrate/run_fields.h"
 
 namespace meshwright {
 namespace {
@@ -53,8 +54,8 @@ Model read_run_model(const JsonField& field, int seq_length) {
   for (int i = 0; i < model.num_layers(); ++i) {
     model.layers[i] = {.moe = model.experts && i >= dense_layers, .window = window};
   }
-  // A plain MLP with tied embeddings is the GPT that Megatron builds by default.
-  if (!model.gated_mlp && model.tied_embeddings) {
+  // Tables that are older than the key said so with a plain MLP and tied embeddings.
+  if (flag_or(field, "gpt_blocks", !model.gated_mlp && model.tied_embeddings)) {
     model.norm = Norm::layer;
     model.activation = Activation::gelu;
     model.qkv_bias = model.attention_output_bias = model.mlp_bias = true;

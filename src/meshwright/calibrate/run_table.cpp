@@ -33,7 +33,7 @@ constexpr std::string_view kRowKeys =
     "step_seconds peak_memory_gib peak_reserved_gib oom id family sweep grade source assumed notes "
     "peer reported derived";
 constexpr std::string_view kModelKeys =
-    "name layers hidden ffn heads kv_heads head_dim vocab gated_mlp tied_embeddings experts top_k "
+    "name layers hidden ffn heads kv_heads head_dim vocab gated_mlp tied_embeddings gpt_blocks experts top_k  "
     "expert_ffn shared_expert_ffn dense_layers mla mtp_layers sliding_window";
 
 /// A shape that does not count its MTP layers has those of the row's layout.
@@ -79,17 +79,20 @@ class RunReader {
   Run read_run(const JsonField& row, const std::string& place) {
     note_unknown_keys(row, kRowKeys);
     if (const auto overlap = row.find("overlap")) note_unknown_keys(*overlap, "tp dp p2p ep");
+    for (const std::string& word : unknown_routing_words(row)) {
+      note(word, fmt::format("the word {} of moe_routing is not read; those that count are dropless, padded and forced", excerpt(word)));
+    }
     const Profile& trainer = read_trainer(row);
     const Job job = read_run_job(row, trainer);
     Model model = read_run_model(row["model"], job.seq_length);
     if (row["model"].json().get_if<Json::Object>() != nullptr) {
       note_unknown_keys(row["model"], kModelKeys);
-      model.dropout = trainer.run_defaults.dropout;
+      
       if (row.find("layout") && !row["model"].find("mtp_layers")) {
         model.mtp_layers = mtp_layers_in(row["layout"]);
       }
     }
-    model.dropout = flag_or(row, "dropout", model.dropout);
+    model.dropout = flag_or(row, "dropout", model.dropout || trainer.run_defaults.dropout);
     const int world = row["world"].count(1, limits::kDevices);
     Run run{.setting = {model, read_cluster(row["hardware"], world), job},
             .strategy = read_run_strategy(row, model, job, trainer.run_defaults, world),
@@ -131,13 +134,16 @@ class RunReader {
     for (const std::string& key : object.keys()) {
       if (std::ranges::any_of(names, [&](auto name) { return same_name(trim(key), name); }))
         continue;
-      constexpr size_t kMostNoted = 20;
-      if (noted_.size() == kMostNoted || !noted_.insert(key).second) continue;
       const std::string nearest = nearest_name(key, {names.begin(), names.end()});
-      into_.warnings.push_back(
-          fmt::format("{}: the field {} is not read{}", source_, excerpt(key),
-                      nearest.empty() ? "" : "; did you mean " + nearest + "?"));
+      note(key, fmt::format("the field {} is not read{}", excerpt(key), nearest.empty() ? "" : "; did you mean " + nearest + "?"));
     }
+  }
+
+  /// Warns once of each subject.
+  void note(const std::string& subject, const std::string& warning) {
+    constexpr size_t kMostNoted = 20;
+    if (noted_.size() < kMostNoted && noted_.insert(subject).second)
+      into_.warnings.push_back(fmt::format("{}: {}", source_, warning));
   }
 
   const std::string& source_;

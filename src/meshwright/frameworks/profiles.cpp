@@ -55,6 +55,7 @@ void for_each_member(MaybeConst<RunDefaults> auto& usual, auto visit) {
 void for_each_member(MaybeConst<Profile> auto& profile, auto visit) {
   visit("framework", profile.framework);
   visit("version", profile.version);
+    visit("covers_later_versions", profile.covers_later_versions);
   visit("title", profile.title);
   visit("how_to_run", profile.how_to_run);
   visit("usual_for", profile.usual_for);
@@ -117,11 +118,13 @@ std::vector<int64_t> version_numbers(std::string_view version) {
 }
 
 /// Also as pip and git write it: 0.18.2, v0.18.2 or core_v0.18.2.
-bool names_version(std::string_view given, std::string_view version) {
+bool names_version(std::string_view given, const Profile& profile) {
   for (const std::string_view prefix : {"core_", "v", "r"}) {
     if (given.starts_with(prefix)) given.remove_prefix(prefix.size());
   }
-  return given == version || (given.starts_with(version) && given[version.size()] == '.');
+  if (profile.covers_later_versions) return version_numbers(given) >= version_numbers(profile.version);
+  const std::string stem = profile.version + ".";
+  return given == profile.version || (given.starts_with(stem) && given.find_first_of("0123456789", stem.size()) == stem.size());
 }
 
 }  // namespace
@@ -142,7 +145,7 @@ const Profile& profile_of(const Job& job) {
   for (const Profile& profile : all_profiles()) {
     if (profile.framework != job.framework || profile.version.empty()) continue;
     known.push_back(profile.version);
-    if (!wanted.empty() && !names_version(wanted, profile.version)) continue;
+    if (!wanted.empty() && !names_version(wanted, profile)) continue;
     if (chosen == nullptr || version_numbers(profile.version) > version_numbers(chosen->version))
       chosen = &profile;
   }

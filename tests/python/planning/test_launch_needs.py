@@ -134,6 +134,11 @@ def test_latent_heads_that_triton_cannot_index_are_rotated_unfused(tmp_path):
     assert checked(words, tmp_path, "h100-sxm").problems[0].fix == "add --no-rope-fusion"
 
 
+def test_no_flag_gives_the_latents_their_own_epsilon(tmp_path):
+    gaps = changed("deepseek-v2-lite", tmp_path, rms_norm_eps=1e-5).model_gaps
+    assert "No flag gives this model's epsilon of 1e-06 in the latents' norms." in gaps
+
+
 def test_yarn_on_a_part_of_each_head_is_a_gap(tmp_path):
     yarn = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768}
     plan = changed("glm-4.5-air", tmp_path, rope_scaling=yarn, num_nextn_predict_layers=0)

@@ -51,6 +51,9 @@ def predict(tmp_path):
         ({"trainer": "plain-pytorch"}, {}, {"grad_dtype": "bf16", "overlap": {"dp": False}}),
         (MOE, {"moe_routing": "dropless"}, {"moe_routing": "Dropless, unpadded"}),
         (MOE, {"moe_routing": "capacity 1.0"}, {"moe_routing": "capacity 1.0, not padded"}),
+        (MOE, {"moe_routing": "forced balance"}, {"moe_routing": "dropless, forced balance"}),
+        ({"trainer": "plain-pytorch"}, {}, {"embedding_and_loss_count_as_layers": True}),
+        ({"trainer": "early-megatron", "model": "llama-3-8b"}, {}, {"dropout": True}),
         ({"cp": 2}, {"cp_comm": "all_gather"}, {"cp_comm": "allgather"}),
         ({}, {"decoder_last_pipeline_num_layers": 2}, {"layout": "Et*4|t*4|t*4|ttL"}),
         ({"layout": "Et*4|t*4|t*4|ttmL"}, {}, {"model": SHAPE | {"mtp_layers": 1}}),
@@ -70,6 +73,8 @@ def test_a_mistyped_field_is_named(predict):
         predict({"sequence_paralel": True})
     with pytest.warns(UserWarning, match="did you mean p2p"):
         predict({"overlap": {"p2pp": True}})
+    with pytest.warns(UserWarning, match="droples.* of moe_routing is not read"):
+        predict({"moe_routing": "droples"})
 
 
 @pytest.mark.parametrize(
@@ -77,6 +82,7 @@ def test_a_mistyped_field_is_named(predict):
     [
         ({}, {}, {"trainer": "plain-pytorch"}),
         ({}, {}, {"fused_rmsnorm": False}),
+        ({}, {}, {"model": SHAPE | {"gpt_blocks": True}}),
         (MOE, {"moe_routing": "capacity 1.0"}, {"moe_routing": "capacity 1.0, padded"}),
         (MOE, {"moe_routing": "forced balance"}, {"moe_routing": "dropless"}),
     ],
@@ -91,7 +97,6 @@ def test_what_a_row_does_say_counts(predict, common, one, other):
         ({"trainer": "plain-torch"}, "plain-pytorch"),
         ({"trainer": "plain-pytorch", "framework": "mindspeed"}, "leave out one"),
         ({"moe_routing": "dropless, padded"}, "say one of the two"),
-        ({"moe_routing": "droples"}, "dropless"),
     ],
 )
 def test_what_cannot_be_understood_is_refused(predict, fields, message):

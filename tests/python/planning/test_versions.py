@@ -19,7 +19,7 @@ def test_a_version_is_read_as_pip_and_git_write_it(spelling):
     assert result.framework_version.startswith("Megatron Core 0.18")
 
 
-@pytest.mark.parametrize("version", ["0.2", "0.15", "0.180", "latest"])
+@pytest.mark.parametrize("version", ["0.2", "0.15", "0.180", "0.18.x", "latest"])
 def test_an_unknown_version_is_refused_with_the_known_ones(version):
     with pytest.raises(ValueError, match=r"use 0\.16, 0\.17, 0\.18, 0\.19, 0\.20, 0\.21"):
         meshwright.simulate("gpt2", **JOB, framework_version=version)
@@ -77,6 +77,20 @@ def test_a_launch_takes_the_defaults_of_its_release(tmp_path):
         )
         assert result.job.dispatcher == dispatcher
         assert any("one by one" in warning for warning in result.warnings) != is_grouped
+
+
+def test_muon_is_not_offered_where_an_older_release_raises():
+    alone = meshwright.simulate("qwen3-8b", **JOB, tp=8, pp=2, optimizer="muon", framework_version="0.17")
+    assert "--overlap-param-gather" not in alone.megatron_args
+    with pytest.raises(ValueError, match="parallel experts have biases"):
+        meshwright.simulate("gpt-oss-20b", **JOB, ep=8, optimizer="muon", framework_version="0.20")
+
+
+def test_pytorch_is_one_profile_from_its_first_version_on():
+    job = JOB | {"framework": "pytorch", "seq_length": 1024}
+    assert meshwright.simulate("gpt2", **job, framework_version="2.10.1").step_seconds > 0
+    with pytest.raises(ValueError, match=r"use 2\.9"):
+        meshwright.simulate("gpt2", **job, framework_version="2.8")
 
 
 @pytest.fixture

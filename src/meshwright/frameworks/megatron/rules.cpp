@@ -41,6 +41,14 @@ void megatron_switches(RuleTally& tally) {
                 "--framework-version");
 }
 
+void muon_with_expert_biases(RuleTally& tally) {
+  const Strategy& strategy = tally.strategy;
+  tally.require(!strategy.distributed_optimizer || (strategy.ep == 1 && strategy.etp == strategy.tp) ||
+                    !tally.rules.profile.has_quirk("no sharded Muon beside expert biases"),
+                "this release cannot shard Muon where parallel experts have biases",
+                "turn the distributed optimizer off, or use --framework-version 0.21");
+}
+
 void expert_overlap(RuleTally& tally) {
   const auto needs = [&](bool holds, std::string_view rule) {
     tally.require(holds, rule, "change that, or leave out --overlap-moe-expert-parallel-comm");
@@ -106,6 +114,7 @@ void check_megatron_strategy(RuleTally& tally) {
                 "leave out --no-overlap-p2p-communication, or use --pp 3 or more");
   if (strategy.cp > 1) context_communication(tally);
   megatron_switches(tally);
+  if (tally.job.optimizer == Optimizer::muon && tally.model.experts && tally.model.mlp_bias) muon_with_expert_biases(tally);
   if (strategy.overlap.ep) expert_overlap(tally);
 }
 
