@@ -5,6 +5,7 @@
 #include "meshwright/cluster/device_file.h"
 #include "meshwright/frameworks/launch_file.h"
 #include "meshwright/model/config.h"
+#include "meshwright/tasks/launch.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace meshwright;

@@ -64,7 +64,9 @@ TEST(JobFolder, RefusesAPathThatShowsSignsOfSavesAndHasNone) {
   const TemporaryFolder root;
   OwnSaves own;
   save_job(root.path(), Vectors(1, 0), own);
-  const auto finding = [](std::filesystem::path path) { return [=] { find_job_saves(path); }; };
+  const auto finding = [](const std::filesystem::path& path) {
+    return [=] { find_job_saves(path); };
+  };
   EXPECT_TRUE(testing::refuses(finding(root / "save-7/"), {"there is no save in"}));
   EXPECT_TRUE(testing::refuses(finding(root / "latest.json"), {"is a file"}));
   EXPECT_TRUE(testing::refuses(finding(root / "save-1" / "weights"), {"not a job's"}));

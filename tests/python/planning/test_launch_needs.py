@@ -121,6 +121,13 @@ def test_a_saved_plan_opens_though_a_rule_has_come_to_refuse_it(tmp_path):
         meshwright.simulate(plan=path)
 
 
+def test_cp_must_cut_the_table_of_yarn():
+    job = {"device": "h100-sxm", "nodes": 3, "seq_length": 6144, "global_batch_size": 24, "cp": 3}
+    assert meshwright.simulate("qwen3-8b", **job).step_seconds > 0
+    with pytest.raises(ValueError, match="--cp is 3 and that length is 4096"):
+        meshwright.simulate("deepseek-v2-lite", **job)
+
+
 def changed(name, folder, **keys):
     config = json.loads((PRESETS / f"{name}.json").read_text()) | keys
     (folder / "config.json").write_text(json.dumps(config))

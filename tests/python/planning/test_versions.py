@@ -80,7 +80,9 @@ def test_a_launch_takes_the_defaults_of_its_release(tmp_path):
 
 
 def test_muon_is_not_offered_where_an_older_release_raises():
-    alone = meshwright.simulate("qwen3-8b", **JOB, tp=8, pp=2, optimizer="muon", framework_version="0.17")
+    alone = meshwright.simulate(
+        "qwen3-8b", **JOB, tp=8, pp=2, optimizer="muon", framework_version="0.17"
+    )
     assert "--overlap-param-gather" not in alone.megatron_args
     with pytest.raises(ValueError, match="parallel experts have biases"):
         meshwright.simulate("gpt-oss-20b", **JOB, ep=8, optimizer="muon", framework_version="0.20")

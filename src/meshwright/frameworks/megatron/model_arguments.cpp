@@ -11,6 +11,8 @@
 namespace meshwright {
 namespace {
 
+constexpr int kUsualYarnPositions = 4096;
+
 /// One 0 or 1 a layer, as the Python expression that Megatron evaluates: `([0]*3+[1]*58)`.
 std::string pattern_expression(const std::vector<int>& pattern) {
   constexpr size_t kLongestPeriod = 8;
@@ -87,7 +89,6 @@ void add_attention_args(ModelArgs& args, const Model& model) {
 
 /// MLA always uses YaRN, which a factor of 1 turns into plain rotation.
 void add_latent_rotary_args(ModelArgs& args, const Rotary& rotary) {
-  constexpr int kUsualPositions = 4096;
   const Rotary usual;
   const bool is_yarn = rotary.scaling == RopeScaling::yarn;
   args.add("--rotary-scaling-factor", is_yarn ? rotary.scaling_factor : 1);
@@ -96,7 +97,7 @@ void add_latent_rotary_args(ModelArgs& args, const Rotary& rotary) {
   args.add("--mscale", rotary.mscale);
   args.add("--mscale-all-dim", rotary.mscale_all_dim);
   const bool is_unusual =
-      rotary.original_positions > 0 && rotary.original_positions != kUsualPositions;
+      rotary.original_positions > 0 && rotary.original_positions != kUsualYarnPositions;
   args.add_if(is_unusual && args.has("--original-max-position-embeddings"),
               "--original-max-position-embeddings", rotary.original_positions);
   args.miss_if(is_unusual && !args.has("--original-max-position-embeddings"),
@@ -136,12 +137,16 @@ void add_llama3_args(ModelArgs& args, const Rotary& rotary) {
                rotary.low_frequency_factor, rotary.high_frequency_factor);
 }
 
+/// Outside MLA, Megatron's YaRN rotates the halves of a whole head, and is refused beside MTP.
+bool has_yarn_flags(const Model& model, const Profile& profile) {
+  const Rotary& rotary = model.rotary;
+  return rotary.scaling == RopeScaling::yarn && !model.mla && rotary.fraction == 1 &&
+         !rotary.interleaved && model.mtp_layers == 0 && !profile.has_quirk("no --yarn-beta-fast");
+}
+
 void add_rotary_args(ModelArgs& args, const Model& model) {
   const Rotary& rotary = model.rotary;
-  // Megatron's YaRN rotates the halves of a whole head, and is refused beside MTP.
-  const bool says_yarn = rotary.scaling == RopeScaling::yarn && !model.mla &&
-                         args.has("--yarn-beta-fast") && rotary.fraction == 1 &&
-                         !rotary.interleaved && model.mtp_layers == 0;
+  const bool says_yarn = has_yarn_flags(model, args.profile);
   args.add("--position-embedding-type", says_yarn ? "yarn" : "rope");
   args.add("--rotary-base", std::llround(rotary.base));
   args.miss_if(rotary.base != std::round(rotary.base), "fractional rotary base");
@@ -259,6 +264,14 @@ ModelArgs describe_model(const Model& model, const Profile& profile) {
 
 std::vector<std::string> megatron_model_args(const Model& model, const Profile& profile) {
   return describe_model(model, profile).words;
+}
+
+int yarn_table_positions(const Model& model, const Profile& profile) {
+  if (!model.mla && !has_yarn_flags(model, profile)) return 0;
+  const bool is_stated = model.rotary.scaling == RopeScaling::yarn &&
+                         model.rotary.original_positions > 0 &&
+                         !(model.mla && profile.has_quirk("no --original-max-position-embeddings"));
+  return is_stated ? model.rotary.original_positions : kUsualYarnPositions;
 }
 
 std::vector<std::string> megatron_model_gaps(const Model& model, const Job& job,

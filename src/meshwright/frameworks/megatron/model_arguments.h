@@ -13,4 +13,7 @@ std::vector<std::string> megatron_model_args(const Model& model, const Profile& 
 std::vector<std::string> megatron_model_gaps(const Model& model, const Job& job,
                                              const Profile& profile);
 
+/// The rows of the table that Megatron's YaRN makes when the model is built; 0 without YaRN.
+int yarn_table_positions(const Model& model, const Profile& profile);
+
 }  // namespace meshwright
