@@ -18,7 +18,7 @@ namespace {
 
 struct StatedRouting {
   bool dropless = false;
-    bool padded = false;
+  bool padded = false;
   bool forced = false;
   Words unknown;
 };
@@ -42,7 +42,8 @@ StatedRouting read_routing(const JsonField& row) {
   bool is_denied = false;
   for (const std::string_view word : split_words(text)) {
     if (!to_real(word) && std::ranges::count(known, word) == 0) routing.unknown.emplace_back(word);
-    routing.forced = routing.forced || ((word.starts_with("force") || word == "balanced") && !is_denied);
+    routing.forced =
+        routing.forced || ((word.starts_with("force") || word == "balanced") && !is_denied);
     routing.dropless = routing.dropless || (word == "dropless" && !is_denied);
     routing.padded = routing.padded || (word.starts_with("padd") && !is_denied);
     is_denied = word == "no" || word == "not" || word == "without";
@@ -118,7 +119,8 @@ Stages read_stages(const JsonField& row, const Model& model, const RunDefaults& 
   }
   if (sizes == StageSizes{}) {
     const int stages = strategy.pp * strategy.vpp;
-    const bool ends_count = flag_or(row, "embedding_and_loss_count_as_layers", usual.ends_count_as_layers);
+    const bool ends_count =
+        flag_or(row, "embedding_and_loss_count_as_layers", usual.ends_count_as_layers);
     if (ends_count && usual.ends_count_as_layers) return cut_module_list(stages, model);
     if (strategy.pp == 1 || (model.num_layers() + (ends_count ? 2 : 0)) % stages != 0) {
       return spread_layers(stages, model.num_layers(), model.mtp_layers);

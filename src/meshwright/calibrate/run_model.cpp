@@ -1,9 +1,9 @@
 #include "meshwright/calibrate/run_model.h"
 
 #include "meshwright/base/limits.h"
+#include "meshwright/calibrate/run_fields.h"
 #include "meshwright/model/config.h"
 #include "meshwright/model/validity.h"
-#include "meshwright/calibrate/run_fields.h"
 
 namespace meshwright {
 namespace {

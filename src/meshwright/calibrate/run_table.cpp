@@ -33,7 +33,8 @@ constexpr std::string_view kRowKeys =
     "step_seconds peak_memory_gib peak_reserved_gib oom id family sweep grade source assumed notes "
     "peer reported derived";
 constexpr std::string_view kModelKeys =
-    "name layers hidden ffn heads kv_heads head_dim vocab gated_mlp tied_embeddings gpt_blocks experts top_k  "
+    "name layers hidden ffn heads kv_heads head_dim vocab gated_mlp tied_embeddings gpt_blocks "
+    "experts top_k  "
     "expert_ffn shared_expert_ffn dense_layers mla mtp_layers sliding_window";
 
 /// A shape that does not count its MTP layers has those of the row's layout.
@@ -80,14 +81,16 @@ class RunReader {
     note_unknown_keys(row, kRowKeys);
     if (const auto overlap = row.find("overlap")) note_unknown_keys(*overlap, "tp dp p2p ep");
     for (const std::string& word : unknown_routing_words(row)) {
-      note(word, fmt::format("the word {} of moe_routing is not read; those that count are dropless, padded and forced", excerpt(word)));
+      note(word, fmt::format("the word {} of moe_routing is not read; those that count are "
+                             "dropless, padded and forced",
+                             excerpt(word)));
     }
     const Profile& trainer = read_trainer(row);
     const Job job = read_run_job(row, trainer);
     Model model = read_run_model(row["model"], job.seq_length);
     if (row["model"].json().get_if<Json::Object>() != nullptr) {
       note_unknown_keys(row["model"], kModelKeys);
-      
+
       if (row.find("layout") && !row["model"].find("mtp_layers")) {
         model.mtp_layers = mtp_layers_in(row["layout"]);
       }
@@ -135,7 +138,8 @@ class RunReader {
       if (std::ranges::any_of(names, [&](auto name) { return same_name(trim(key), name); }))
         continue;
       const std::string nearest = nearest_name(key, {names.begin(), names.end()});
-      note(key, fmt::format("the field {} is not read{}", excerpt(key), nearest.empty() ? "" : "; did you mean " + nearest + "?"));
+      note(key, fmt::format("the field {} is not read{}", excerpt(key),
+                            nearest.empty() ? "" : "; did you mean " + nearest + "?"));
     }
   }
 

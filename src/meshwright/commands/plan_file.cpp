@@ -66,7 +66,7 @@ SavedPlan load_plan(const std::filesystem::path& path) {
   const JsonField file(json, path.string());
   require_plan_format(file);
   Setting setting{read_model(file["model"]), read_saved_cluster(file["cluster"])};
-    const JsonField job = file["job"];
+  const JsonField job = file["job"];
   read_member(job, setting.job);
   // These two have no default.
   read_member(job["seq_length"], setting.job.seq_length);

@@ -55,7 +55,7 @@ void for_each_member(MaybeConst<RunDefaults> auto& usual, auto visit) {
 void for_each_member(MaybeConst<Profile> auto& profile, auto visit) {
   visit("framework", profile.framework);
   visit("version", profile.version);
-    visit("covers_later_versions", profile.covers_later_versions);
+  visit("covers_later_versions", profile.covers_later_versions);
   visit("title", profile.title);
   visit("how_to_run", profile.how_to_run);
   visit("usual_for", profile.usual_for);
@@ -122,9 +122,11 @@ bool names_version(std::string_view given, const Profile& profile) {
   for (const std::string_view prefix : {"core_", "v", "r"}) {
     if (given.starts_with(prefix)) given.remove_prefix(prefix.size());
   }
-  if (profile.covers_later_versions) return version_numbers(given) >= version_numbers(profile.version);
+  if (profile.covers_later_versions)
+    return version_numbers(given) >= version_numbers(profile.version);
   const std::string stem = profile.version + ".";
-  return given == profile.version || (given.starts_with(stem) && given.find_first_of("0123456789", stem.size()) == stem.size());
+  return given == profile.version ||
+         (given.starts_with(stem) && given.find_first_of("0123456789", stem.size()) == stem.size());
 }
 
 }  // namespace

@@ -29,7 +29,8 @@ struct Capabilities {
 
   bool overlap_exchanges(const Job& job, const Strategy& strategy) const {
     const bool is_sharded = strategy.distributed_optimizer && (strategy.dp > 1 || strategy.cp > 1);
-    return job.optimizer != Optimizer::muon || (is_sharded ? overlap_sharded_muon : overlap_replicated_muon);
+    return job.optimizer != Optimizer::muon ||
+           (is_sharded ? overlap_sharded_muon : overlap_replicated_muon);
   }
 };
 
@@ -104,7 +105,7 @@ struct Profile {
   std::string name;
   Framework framework = Framework::megatron;
   std::string version;  ///< What --framework-version takes; empty for a trainer of run tables.
-    bool covers_later_versions = false;
+  bool covers_later_versions = false;
   std::string title;
   std::string how_to_run;  ///< In place of flags, for one that has none.
   std::vector<Vendor> usual_for;

@@ -73,7 +73,7 @@ void require_in_range(const Setting& setting) {
   require_valid(setting.cluster);
   require_valid_job(setting);
   require_precision(setting.cluster.device, setting.job.precision);
-  }
+}
 
 void require_valid(const Setting& setting) {
   require_in_range(setting);

@@ -35,7 +35,7 @@ TEST(LaunchFile, TakesMegatronsDefaults) {
   EXPECT_TRUE(launch.model.tied_embeddings && launch.model.qkv_bias && launch.model.dropout);
   EXPECT_FALSE(launch.strategy.distributed_optimizer);
   EXPECT_EQ(tiny_launch("--swiglu").model.ffn, 2048);
-    EXPECT_EQ(tiny_launch("--num-experts 4").job.dispatcher, Dispatcher::alltoall);
+  EXPECT_EQ(tiny_launch("--num-experts 4").job.dispatcher, Dispatcher::alltoall);
   EXPECT_EQ(place_launch(launch, {load_device("h100-sxm")}).setting.job.global_batch_size, 16);
 }
 
@@ -116,8 +116,9 @@ TEST(LaunchFile, TakesNamesInAnyCase) {
 }
 
 TEST(LaunchFile, AppliesSwiftsDefaults) {
-  const Launch launch = read_launch("NPROC_PER_NODE=8 megatron sft --max_length 2048 --moe_aux_loss_coeff 1e-3", "run.sh",
-                                    {.model = load_model("qwen3-30b-a3b")});
+  const Launch launch =
+      read_launch("NPROC_PER_NODE=8 megatron sft --max_length 2048 --moe_aux_loss_coeff 1e-3",
+                  "run.sh", {.model = load_model("qwen3-30b-a3b")});
   EXPECT_EQ(launch.job.global_batch_size, 16);
   EXPECT_EQ(launch.job.dispatcher, Dispatcher::alltoall);
   EXPECT_TRUE(launch.strategy.distributed_optimizer);

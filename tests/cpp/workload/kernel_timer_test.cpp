@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "meshwright/cluster/device_file.h"
+
 namespace meshwright {
 namespace {
 
@@ -36,7 +38,7 @@ TEST(KernelTimer, OneTileTooManyCostsMoreThanItsShare) {
 }
 
 TEST(KernelTimer, CommunicationSlowsComputeOnlyWhileItLasts) {
-  const KernelTimer kernels({lossless_device()}, {.overlap_slowdown = 0.25});
+  const KernelTimer kernels(Cluster{load_device("h100-sxm")}, {.overlap_slowdown = 0.25});
   EXPECT_EQ(kernels.overlapped_seconds(10, 4), 11);
   EXPECT_EQ(kernels.overlapped_seconds(3, 8), 8);
   EXPECT_EQ(kernels.overlapped_seconds(3, 0), 3);

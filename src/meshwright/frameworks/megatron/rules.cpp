@@ -43,7 +43,8 @@ void megatron_switches(RuleTally& tally) {
 
 void muon_with_expert_biases(RuleTally& tally) {
   const Strategy& strategy = tally.strategy;
-  tally.require(!strategy.distributed_optimizer || (strategy.ep == 1 && strategy.etp == strategy.tp) ||
+  tally.require(!strategy.distributed_optimizer ||
+                    (strategy.ep == 1 && strategy.etp == strategy.tp) ||
                     !tally.rules.profile.has_quirk("no sharded Muon beside expert biases"),
                 "this release cannot shard Muon where parallel experts have biases",
                 "turn the distributed optimizer off, or use --framework-version 0.21");
@@ -114,7 +115,8 @@ void check_megatron_strategy(RuleTally& tally) {
                 "leave out --no-overlap-p2p-communication, or use --pp 3 or more");
   if (strategy.cp > 1) context_communication(tally);
   megatron_switches(tally);
-  if (tally.job.optimizer == Optimizer::muon && tally.model.experts && tally.model.mlp_bias) muon_with_expert_biases(tally);
+  if (tally.job.optimizer == Optimizer::muon && tally.model.experts && tally.model.mlp_bias)
+    muon_with_expert_biases(tally);
   if (strategy.overlap.ep) expert_overlap(tally);
 }
 

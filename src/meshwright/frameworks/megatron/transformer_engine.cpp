@@ -170,7 +170,7 @@ void check_deepep(RuleTally& tally) {
     tally.explain(fmt::format("they are {}, and not {}", fmt::join(kGroupSizes, ", "), ranks),
                   "change --ep, or use the alltoall dispatcher");
   }
-  
+
   tally.require(
       cuda_capability(cluster.device) >= kHopper || cluster.devices_in(Tier::host) % ranks == 0,
       "before Hopper, DeepEP works only within one node",

@@ -101,7 +101,7 @@ double reduction_end(const WorkContext& context, const PassTimer& timer,
       price_exchanges(context, timer, pipeline, gradient_reduction);
   const Schedule& schedule = pipeline.schedule;
   const int pp = schedule.pp;
-    const bool is_split = schedule.kind->splits_backward;
+  const bool is_split = schedule.kind->splits_backward;
   std::vector<DrainingRank> ranks(pp);
   double gradient_arrives = 0;
   for (int index = static_cast<int>(reduce.size()) - 1; index >= 0; --index) {
@@ -114,7 +114,7 @@ double reduction_end(const WorkContext& context, const PassTimer& timer,
     }
     const PricedStage& stage = pipeline.stages[index];
     const double rate = rate_of(stage.backward, timer);
-        const double last_pass = is_split ? times[index].weight_gradient : times[index].backward;
+    const double last_pass = is_split ? times[index].weight_gradient : times[index].backward;
     const double start = std::max(gradient_arrives, rank.ready_at(finish[index] - last_pass, rate));
     const double work = last_pass + exchange.compute_seconds;
     const double tail = exchange.seconds_for(timing.is_by_layer() ? stage.first_layer_share : 1);
@@ -129,7 +129,7 @@ double reduction_end(const WorkContext& context, const PassTimer& timer,
     }
     const int held = timing.passes_held;
     rank.transfer(rank.done() + (held > 0 ? held * times[index - pp].backward : 0), tail);
-        // No other stage waits for a weight gradient.
+    // No other stage waits for a weight gradient.
     if (!is_split) gradient_arrives = rank.done() + times[index].backward_latency;
   }
   return std::ranges::max(ranks, {}, &DrainingRank::link_free).link_free();

@@ -134,7 +134,7 @@ Launch read_launch(std::string_view text, std::string_view source, const LaunchH
   for (const auto& [name, value] : settings) flags.add(flag_of_setting(name), {value});
 
   read_flags_into(launch, flags, hints);
-    // A bare list of flags is launched from somewhere else.
+  // A bare list of flags is launched from somewhere else.
   const bool is_script = !launch.is_log && text.find(".py") != std::string_view::npos;
   for (const char* name : kLaunchVariables) {
     if (is_script && text.find(name) == std::string_view::npos)
