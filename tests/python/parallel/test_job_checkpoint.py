@@ -261,6 +261,6 @@ def test_progress_keeps_its_values_and_types():
     }
     text, *tensors = (part.clone() for part in plain_values.pack(progress))
     assert repr(plain_values.unpack(bytes(text.tolist()), tensors)) == repr(progress)
-    for value in Path("a"), numbers.to_sparse(), pickle.Pickler:
+    for value in Path("a"), numbers.to("meta"), pickle.Pickler:
         with pytest.raises(ValueError, match="use plain values"):
             plain_values.pack({"value": value})
