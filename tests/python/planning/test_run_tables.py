@@ -82,7 +82,7 @@ def test_a_mistyped_field_is_named(predict):
     [
         ({}, {}, {"trainer": "plain-pytorch"}),
         ({}, {}, {"fused_rmsnorm": False}),
-        ({}, {}, {"model": SHAPE | {"gpt_blocks": True}}),
+        ({}, {"model": SHAPE | {"gpt_blocks": True}}, {}),  # No rotary pass.
         (MOE, {"moe_routing": "capacity 1.0"}, {"moe_routing": "capacity 1.0, padded"}),
         (MOE, {"moe_routing": "forced balance"}, {"moe_routing": "dropless"}),
     ],

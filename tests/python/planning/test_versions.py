@@ -90,9 +90,9 @@ def test_muon_is_not_offered_where_an_older_release_raises():
 
 def test_pytorch_is_one_profile_from_its_first_version_on():
     job = JOB | {"framework": "pytorch", "seq_length": 1024}
-    assert meshwright.simulate("gpt2", **job, framework_version="2.10.1").step_seconds > 0
+    assert meshwright.simulate("qwen3-8b", **job, framework_version="2.10.1").step_seconds > 0
     with pytest.raises(ValueError, match=r"use 2\.9"):
-        meshwright.simulate("gpt2", **job, framework_version="2.8")
+        meshwright.simulate("qwen3-8b", **job, framework_version="2.8")
 
 
 @pytest.fixture
