@@ -124,7 +124,8 @@ def _is_only_attributes(value: object) -> bool:
     """Whether a pickle would hold nothing but its class and its __dict__."""
     if not hasattr(value, "__dict__") or hasattr(value, "__setstate__"):
         return False
-    _, arguments, *rest = value.__reduce_ex__(2)
+    reduced: Any = value.__reduce_ex__(2)
+    _, arguments, *rest = reduced
     parts = [part for part in rest if part is not None]
     return arguments == (type(value),) and all(part is vars(value) for part in parts)
 
