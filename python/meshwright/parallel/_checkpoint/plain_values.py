@@ -98,7 +98,7 @@ def _encode(value: Any, refer: Callable[[torch.Tensor], int]) -> Any:
         return {"object": [_name_of(kind), _encode(vars(value), refer)]}
     else:
         raise ValueError(
-            f"progress holds a {kind.__module__}.{kind.__qualname__} that only a pickle could "
+            f"progress holds a {_name_of(kind)} that only a pickle could "
             "save; use plain values: numbers, strings, bytes, tensors, and lists, tuples, "
             "sets and dicts of them"
         )
