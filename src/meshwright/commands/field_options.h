@@ -1,7 +1,8 @@
 #pragma once
 
 #include "meshwright/commands/options.h"
-#include "meshwright/parallel/field_table.h"
+#include "meshwright/parallel/job_fields.h"
+#include "meshwright/parallel/strategy_fields.h"
 
 namespace meshwright {
 

@@ -4,16 +4,13 @@
 #include <limits>
 
 #include "meshwright/frameworks/training.h"
-#include "meshwright/parallel/field_table.h"
+#include "meshwright/parallel/job_fields.h"
+#include "meshwright/parallel/strategy_fields.h"
 #include "meshwright/predict/prediction.h"
 
 // The JSON key of each member of a prediction, for writing and for reading.
 
 namespace meshwright {
-
-/// A layout is read once the model's depth is known.
-template <>
-inline constexpr bool kIsReadApart<Stages> = true;
 
 /// For counts of tokens and steps.
 inline void read_member(const JsonField& field, int64_t& count) {

@@ -75,9 +75,6 @@ SavedPlan load_plan(const std::filesystem::path& path) {
 
   Plan plan;
   read_member(file, plan.strategy);
-  // Either of the two keys may be absent.
-  if (plan.strategy.dp_sharding == DpSharding::none) plan.strategy.distributed_optimizer = false;
-  plan.strategy.set_sharding(plan.strategy.sharding());
   plan.strategy.layout = parse_stages(file["layout"].text(), plan.strategy.pp,
                                       setting.model.num_layers(), setting.model.mtp_layers);
   read_member(file, plan.prediction);

@@ -36,7 +36,7 @@ void require_valid_streams(const ResidualStreams& streams, const Model& model,
 }  // namespace
 
 void require_valid(const Model& model, std::string_view source) {
-  const SizeCheck check(source);
+  const SizeCheck check{std::string(source)};
   check.range(model.num_layers(), 1, limits::kLayers, "the number of layers");
   check.range(model.mtp_layers, 0, limits::kMtpLayers, "the number of MTP layers");
   check.range(model.hidden, 1, limits::kDimension, "the hidden size");

@@ -6,8 +6,8 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
-#include "meshwright/parallel/field_table.h"
 #include "meshwright/parallel/layout.h"
+#include "meshwright/parallel/strategy_fields.h"
 
 namespace meshwright {
 
@@ -17,8 +17,7 @@ StrategyChoices choices_of(const Strategy& strategy) {
     const auto& value = value_in(strategy, field.member);
     if constexpr (!std::is_same_v<decltype(value), const Stages&>) choices.*field.choice = value;
   });
-  // The older switch says all that there is to say, up to sharded state.
-  choices.distributed_optimizer = strategy.sharding() != DpSharding::none;
+  // Up to sharded optimizer state, distributed_optimizer says it all.
   if (strategy.sharding() <= DpSharding::optimizer) choices.dp_sharding.reset();
   if (!strategy.layout.empty()) choices.layout = format_layout(strategy.layout);
   return choices;

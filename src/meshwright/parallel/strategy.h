@@ -59,11 +59,14 @@ constexpr auto names_of(GraphScope /*tag*/) {
                     "moe_router", "moe_preprocess", "full_iteration"};
 }
 
-/// What is cut over the data-parallel replicas, each with all before it: ZeRO's stages 0 to 3.
+/// What is sharded over the data-parallel replicas, each with all before it: ZeRO's stages 0 to 3.
 enum class DpSharding { none, optimizer, gradients, parameters };
 constexpr auto names_of(DpSharding /*tag*/) {
   return std::array{"none", "optimizer", "gradients", "parameters"};
 }
+
+/// What is sharded besides the optimizer's state. Parameters bring their gradients with them.
+enum class AlsoSharded { nothing, gradients, parameters };
 
 /// The order of a pipeline's passes. With VPP, one_f_one_b is interleaved; a Strategy that the
 /// library returns says one_f_one_b for both.
@@ -117,25 +120,26 @@ struct Strategy {
   /// Under a2a+p2p, how many neighbours of a CP group trade heads. Rings join those subgroups.
   int cp_a2a_size = 1;
 
-  /// Read it with sharding() and write it with set_sharding(): distributed_optimizer alone decides
-  /// between none and optimizer.
-  DpSharding dp_sharding = DpSharding::optimizer;
+  /// Counts only under distributed_optimizer. sharding() and set_sharding() join the two.
+  AlsoSharded also_sharded = AlsoSharded::nothing;
   int dp_shard_size = 0;  ///< The ranks of DP x CP that share one copy; 0 is all of them.
   bool reshard_after_forward = true;
-
-  DpSharding sharding() const {
-    if (dp_sharding > DpSharding::optimizer) return dp_sharding;
-    return distributed_optimizer ? DpSharding::optimizer : DpSharding::none;
-  }
-  void set_sharding(DpSharding level) {
-    dp_sharding = level;
-    distributed_optimizer = level != DpSharding::none;
-  }
-  int shard_size() const { return dp_shard_size > 0 ? dp_shard_size : dp * cp; }
   PipelineSchedule schedule = PipelineSchedule::one_f_one_b;
   /// With VPP, how many micro-batches go through one chunk before the next; 0 is pp.
   int micro_batch_group_size = 0;
 
+  DpSharding sharding() const {
+    if (!distributed_optimizer) return DpSharding::none;
+    if (also_sharded == AlsoSharded::nothing) return DpSharding::optimizer;
+    return also_sharded == AlsoSharded::gradients ? DpSharding::gradients : DpSharding::parameters;
+  }
+  void set_sharding(DpSharding level) {
+    distributed_optimizer = level != DpSharding::none;
+    also_sharded = AlsoSharded::nothing;
+    if (level == DpSharding::gradients) also_sharded = AlsoSharded::gradients;
+    if (level == DpSharding::parameters) also_sharded = AlsoSharded::parameters;
+  }
+  int shard_size() const { return dp_shard_size > 0 ? dp_shard_size : dp * cp; }
   int world_size() const { return tp * cp * pp * dp; }
   /// How many ranks hold a copy of one expert shard.
   int expert_dp() const { return tp * cp * dp / (etp * ep); }

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/text.h"
-#include "meshwright/parallel/field_table.h"
+#include "meshwright/parallel/strategy_fields.h"
 
 namespace meshwright {
 namespace {

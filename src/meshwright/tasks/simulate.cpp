@@ -96,11 +96,7 @@ SimulateResult simulate(const JobRequest& request, const SimulateOptions& option
 SimulateResult simulate(const Setting& setting, const Strategy& strategy,
                         const SimulateOptions& options) {
   require_valid(setting);
-  SimulateResult result = simulate_choices(setting, choices_of(strategy), {}, options);
-  // The strategy comes back equal, also to a program that sets only distributed_optimizer.
-  if (result.plan.strategy.sharding() == strategy.sharding())
-    result.plan.strategy.dp_sharding = strategy.dp_sharding;
-  return result;
+  return simulate_choices(setting, choices_of(strategy), {}, options);
 }
 
 }  // namespace meshwright

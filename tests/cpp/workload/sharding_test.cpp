@@ -99,7 +99,7 @@ TEST(Sharding, HsdpSumsOneShardOverItsCopies) {
 }
 
 TEST(Sharding, ExpertsAreShardedOverTheirOwnReplicas) {
-  OneJob one("mixtral-8x7b", {.ep = 4, .dp = 8, .dp_sharding = DpSharding::parameters});
+  OneJob one("mixtral-8x7b", {.ep = 4, .dp = 8, .also_sharded = AlsoSharded::parameters});
   double expert_bytes = 0;
   for (const Operator& op : one.last_decoder().forward) {
     if (op.kind == OperatorKind::collective && op.group == GroupKind::edp)

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -27,7 +29,7 @@ struct Split {
 /// Refuses a size, and names where the model came from.
 class SizeCheck {
  public:
-  explicit SizeCheck(std::string_view source) : source_(source) {}
+  explicit SizeCheck(std::string source) : source_(std::move(source)) {}
 
   void range(int64_t value, int64_t least, int64_t most, std::string_view what) const {
     require_count_in(value, least, most, fmt::format("{}: {}", source_, what));
@@ -41,7 +43,7 @@ class SizeCheck {
   }
 
  private:
-  std::string_view source_;
+  std::string source_;
 };
 
 }  // namespace meshwright

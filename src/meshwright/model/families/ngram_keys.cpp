@@ -30,8 +30,7 @@ void add_ngram_embeddings(const TextConfig& config, std::vector<LayerKind>& laye
   constexpr int kLongestNgram = 8;
   const std::optional<JsonField> list = config.find({"ple_layer_ids"});
   if (!list) return;
-  const std::string source = config.where();
-  const SizeCheck check(source);
+  const SizeCheck check(config.where());
   check.range(std::ssize(list->items()), 0, limits::kNesting, "the length of ple_layer_ids");
   const std::vector<bool> listed = read_layer_numbers(*list, static_cast<int>(layers.size()), 1);
   const int length = config.count({"ngram_size"}, 2, kLongestNgram, 3);

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "meshwright/parallel/field_table.h"
+#include "meshwright/parallel/strategy_fields.h"
 
 namespace meshwright {
 

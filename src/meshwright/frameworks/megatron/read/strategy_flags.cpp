@@ -258,7 +258,6 @@ class StrategyReader {
     strategy_.distributed_optimizer = flags_.is_on("use-distributed-optimizer") ||
                                       flags_.peek("optimizer") == "dist_muon" ||
                                       flags_.is_active("use-megatron-fsdp");
-    strategy_.set_sharding(strategy_.sharding());
     strategy_.overlap = {.tp = flags_.is_on("tp-comm-overlap"),
                          .grad_reduce = flags_.is_on("overlap-grad-reduce"),
                          .param_gather = flags_.is_on("overlap-param-gather"),
