@@ -135,7 +135,7 @@ void DraftFile::commit() {
     if (::fchown(file().descriptor(), old.st_uid, old.st_gid) != 0) {
       std::ignore = ::fchown(file().descriptor(), static_cast<uid_t>(-1), old.st_gid);
     }
-    ::fchmod(file().descriptor(), old.st_mode & ACCESSPERMS);
+    ::fchmod(file().descriptor(), old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
   }
   file().sync();
   scratch_.rename_to(target_);

@@ -76,7 +76,7 @@ std::string in_plain_forms(std::string_view text) {
   std::string plain;
   plain.reserve(text.size());
   while (!text.empty()) {
-    const auto* form = std::ranges::find_if(
+    const auto form = std::ranges::find_if(
         kPlainForms, [&](const auto& entry) { return text.starts_with(entry.first); });
     const bool is_plain = form == kPlainForms.end();
     plain += is_plain ? text.substr(0, 1) : form->second;
@@ -96,7 +96,7 @@ std::string decode_text(std::string_view bytes, std::string_view source) {
 }
 
 std::string decode_text_as_saved(std::string_view bytes, std::string_view source) {
-  const auto* wide = std::ranges::find_if(
+  const auto wide = std::ranges::find_if(
       kWideEncodings, [&](const WideEncoding& known) { return bytes.starts_with(known.mark); });
   std::string text =
       wide == kWideEncodings.end() ? std::string(bytes) : from_wide(bytes, *wide, source);

@@ -52,7 +52,7 @@ StrictJson make_strict(std::string_view text) {
   strict.text.reserve(text.size());
   size_t open_comma = std::string::npos;
   while (!text.empty()) {
-    const auto* word = std::ranges::find_if(
+    const auto word = std::ranges::find_if(
         kBareWords, [&](const BareWord& known) { return text.starts_with(known.written); });
     const bool is_word = word != kBareWords.end();
     const size_t length = is_word ? word->written.size() : std::max<size_t>(opaque_length(text), 1);

@@ -1,8 +1,10 @@
 #include "meshwright/base/numbers.h"
 
 #include <algorithm>
-#include <charconv>
+#include <cerrno>
 #include <cmath>
+#include <cstdlib>
+#include <locale>
 
 #include <fmt/format.h>
 
@@ -17,10 +19,17 @@ std::optional<double> to_real(std::string_view text) {
   if (text.starts_with('_') || text.ends_with('_')) return std::nullopt;
   std::string digits(text);
   std::erase(digits, '_');
-  double value = 0;
-  const char* end = digits.data() + digits.size();
-  const auto [stop, failure] = std::from_chars(digits.data(), end, value);
-  if (failure != std::errc{} || stop != end || !std::isfinite(value)) return std::nullopt;
+  // Before release 20, libc++ has no from_chars for doubles. strtod would also take hexadecimal.
+  if (digits.empty() || digits.starts_with('+') ||
+      digits.find_first_not_of("0123456789.eE+-") != std::string::npos) {
+    return std::nullopt;
+  }
+  static const auto classic = ::newlocale(LC_ALL_MASK, "C", nullptr);
+  char* stop = nullptr;
+  errno = 0;
+  const double value = ::strtod_l(digits.c_str(), &stop, classic);
+  const bool underflows = errno == ERANGE && value == 0;
+  if (*stop != '\0' || underflows || !std::isfinite(value)) return std::nullopt;
   return value;
 }
 

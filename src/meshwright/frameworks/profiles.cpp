@@ -136,7 +136,7 @@ void read_quirks(const JsonField& file, Words& quirks) {
 }
 
 Profile read_profile(std::string_view name) {
-  const auto* preset = std::ranges::find(kProfilePresets, name, &ProfilePreset::name);
+  const auto preset = std::ranges::find(kProfilePresets, name, &ProfilePreset::name);
   if (preset == std::end(kProfilePresets))
     throw Error(fmt::format("there is no profile {}", name), "correct the base");
   const Json json = Json::parse(preset->text, name);

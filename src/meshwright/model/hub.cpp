@@ -1,7 +1,6 @@
 #include "meshwright/model/hub.h"
 
 #include <algorithm>
-#include <cctype>
 #include <chrono>
 #include <cstdlib>
 #include <initializer_list>
@@ -118,22 +117,6 @@ Response request(const std::string& url, const std::string& token) {
 }
 
 }  // namespace
-
-bool is_hub_id(std::string_view name) {
-  const auto is_word_letter = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
-  };
-  const auto is_part = [&](std::string_view part) {
-    constexpr size_t kLongest = 96;
-    return !part.empty() && part.size() <= kLongest && is_word_letter(part.front()) &&
-           is_word_letter(part.back()) && std::ranges::all_of(part, [&](char letter) {
-             return is_word_letter(letter) || letter == '-' || letter == '.';
-           });
-  };
-  const std::vector<std::string_view> parts = split(name, '/');
-  return parts.size() == 2 && std::ranges::all_of(parts, is_part) &&
-         !to_lower(name).ends_with(".json");
-}
 
 std::optional<fs::path> cached_hub_config(const std::string& id) {
   const fs::path folder =

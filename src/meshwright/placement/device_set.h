@@ -71,7 +71,10 @@ struct TaggedSet {
 
   bool operator==(const TaggedSet&) const = default;
   struct Hash {
-    size_t operator()(const TaggedSet& key) const noexcept { return key.set.hash() + key.tag; }
+    size_t operator()(const TaggedSet& key) const noexcept {
+      // The well mixed bits are the high ones, and size_t may have only 32.
+      return static_cast<size_t>(std::rotl(key.set.hash(), 32)) + key.tag;
+    }
   };
 };
 

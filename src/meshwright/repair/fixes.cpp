@@ -164,8 +164,8 @@ class FixFinder {
 
   /// For a job with two faults.
   void try_pairs() {
-    for (const auto* first = kKindsOfFix.begin(); first != kKindsOfFix.end(); ++first) {
-      for (const auto* second = first + 1; second != kKindsOfFix.end(); ++second) {
+    for (auto first = kKindsOfFix.begin(); first != kKindsOfFix.end(); ++first) {
+      for (auto second = first + 1; second != kKindsOfFix.end(); ++second) {
         keep(with_least_recompute(mended_, freed({*first, *second})));
       }
     }

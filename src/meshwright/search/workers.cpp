@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <system_error>
 #include <thread>
 
 #include "meshwright/base/units.h"
@@ -36,18 +35,17 @@ void Workers::for_each(size_t count, size_t run_length,
       next = count;
     }
   };
-  {
-    std::vector<std::jthread> helpers;
-    const size_t busy = std::min(estimators_.size(), ceil_div(count, run_length));
-    for (size_t worker = 1; worker < busy; ++worker) {
-      try {
-        helpers.emplace_back(work, worker);
-      } catch (const std::system_error&) {
-        break;  // Login nodes often limit threads. Those that started share the work.
-      }
+  std::vector<std::thread> helpers;
+  const size_t busy = std::min(estimators_.size(), ceil_div(count, run_length));
+  for (size_t worker = 1; worker < busy; ++worker) {
+    try {
+      helpers.emplace_back(work, worker);
+    } catch (const std::exception&) {
+      break;  // Login nodes often limit threads. Those that started share the work.
     }
-    work(0);
   }
+  work(0);
+  for (std::thread& helper : helpers) helper.join();
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }

@@ -166,7 +166,7 @@ class Arithmetic {
   Number binary(int least_precedence) {
     Number left = nested([&] { return operand(); });
     while (take("")) {
-      const auto* found = std::ranges::find_if(kBinaryOperators, [&](const BinaryOperator& known) {
+      const auto found = std::ranges::find_if(kBinaryOperators, [&](const BinaryOperator& known) {
         return rest_.starts_with(known.symbol);
       });
       if (found == kBinaryOperators.end() || found->precedence < least_precedence) break;

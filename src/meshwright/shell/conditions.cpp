@@ -18,7 +18,7 @@ namespace {
 constexpr auto kNumericTests = std::to_array<std::pair<std::string_view, std::string_view>>(
     {{"-eq", "=="}, {"-ne", "!="}, {"-lt", "<"}, {"-le", "<="}, {"-gt", ">"}, {"-ge", ">="}});
 
-const auto* numeric_test(std::string_view name) {
+auto numeric_test(std::string_view name) {
   return std::ranges::find_if(kNumericTests, [&](const auto& test) { return test.first == name; });
 }
 
@@ -98,7 +98,7 @@ class Test {
           matches_pattern(left, is_double_ ? right : literal_pattern(right), variables_.budget);
       return relation == "!=" ? !same : same;
     }
-    const auto* numeric = numeric_test(relation);
+    const auto numeric = numeric_test(relation);
     if (numeric == kNumericTests.end() || first_hole(left + right))
       return Truth::open(left + right);
     const std::optional<std::string> a = as_number(left);

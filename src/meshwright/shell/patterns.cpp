@@ -55,7 +55,7 @@ class Matcher {
     }
     for (size_t tried = 0; tried <= most; ++tried) {
       const size_t size = longest ? most - tried : tried;
-      budget_.copy((size + 1) * pattern_.size());
+      budget_.copy((size + 1) * uint64_t{pattern_.size()});
       if (::fnmatch(pattern_.c_str(), std::string(piece(size)).c_str(), 0) == 0) return size;
     }
     return std::nullopt;
@@ -122,7 +122,7 @@ Truth matches_pattern(const std::string& text, const std::string& pattern, Budge
   if (first_hole(text) || first_hole(pattern)) return Truth::open(text + pattern);
   if (const auto literal = only_match(pattern)) return Truth::of(text == *literal);
   if (pattern.size() > kLongestPattern) return Truth::open();
-  budget.copy(text.size() * pattern.size());
+  budget.copy(text.size() * uint64_t{pattern.size()});
   return Truth::of(::fnmatch(pattern.c_str(), text.c_str(), 0) == 0);
 }
 
@@ -136,7 +136,7 @@ Truth matches_regex(const std::string& text, const std::string& regex, Variables
   std::vector<regmatch_t> places(compiled.re_nsub + 1);
   const bool matches = ::regexec(&compiled, text.c_str(), places.size(), places.data(), 0) == 0;
   ::regfree(&compiled);
-  variables.budget.scan((text.size() + kLongestPattern) * regex.size());
+  variables.budget.scan((text.size() + kLongestPattern) * uint64_t{regex.size()});
   Words groups;
   if (!matches) places.clear();
   for (const regmatch_t& place : places)

@@ -36,7 +36,7 @@ void add_batch_options(std::string_view line, BatchOptions& options) {
   for (auto word = words.begin(); word != words.end(); ++word) {
     const bool is_long = word->starts_with("--");
     const std::string_view name = word->substr(0, is_long ? word->find('=') : 2);
-    const auto* known = std::ranges::find_if(kBatchOptions, [&](const auto& option) {
+    const auto known = std::ranges::find_if(kBatchOptions, [&](const auto& option) {
       return option.first == name || option.second == name;
     });
     if (known == kBatchOptions.end()) continue;

@@ -156,7 +156,7 @@ Output no_output(Arguments /*words*/, State& /*state*/) {
 Output numbered_lines(std::string_view name, std::optional<int> count, State& state) {
   if (!count) return std::nullopt;
   state.trace.asks_the_machine = true;
-  state.variables.budget.scan(static_cast<size_t>(*count) * name.size());
+  state.variables.budget.scan(static_cast<uint64_t>(*count) * name.size());
   std::string text;
   for (int index = 0; index < *count; ++index) text += fmt::format("{}{}\n", name, index);
   return text;

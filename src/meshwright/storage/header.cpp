@@ -73,7 +73,7 @@ Region read_region(const JsonField& field) {
 
 StoredTensor read_entry(const std::string& name, const Json& value, const JsonField& extras) {
   const JsonField entry(value, "tensor " + excerpt(name));
-  const auto* type = std::ranges::find(kSafetensorsTypes, entry["dtype"].text());
+  const auto type = std::ranges::find(kSafetensorsTypes, entry["dtype"].text());
   if (type == kSafetensorsTypes.end()) throw Error(entry.where() + " has an unknown dtype", "");
   const std::vector<int64_t> stored_shape = read_sizes(entry["shape"]);
   TensorInfo info{.name = name,

@@ -53,7 +53,8 @@ TEST(Numbers, ReadsSizesAsTyped) {
   for (const char* text : {"4096", "4_096", "4k", "4K", " 4096.0 ", "4.096e3", "+4096"}) {
     EXPECT_EQ(to_count(text), 4096) << text;
   }
-  for (const char* text : {"", "k", "4.5", "4kb", "0x10", "inf", "nan", "1e30", "4,096", "_4"}) {
+  for (const char* text : {"", "k", "4.5", "4kb", "0x10", "inf", "nan", "1e30", "4,096", "_4",
+                           "++4", "4e", "1e-999"}) {
     EXPECT_EQ(to_count(text), std::nullopt) << text;
   }
   EXPECT_TRUE(refuses([] { parse_count("four", "--tp"); }, {"--tp", "\"four\"", "4096"}));

@@ -59,7 +59,7 @@ std::optional<Cell> read_fixed_word(std::string_view word) {
       {"dr", Kind::status},
       {"u", Kind::status},
   });
-  const auto* entry = std::ranges::find(kWords, word, &Entry::word);
+  const auto entry = std::ranges::find(kWords, word, &Entry::word);
   if (entry != kWords.end()) return Cell{.kind = entry->kind, .value = 1, .vendor = entry->vendor};
   for (size_t at = 0; at < names_of(PcieDistance{}).size(); ++at) {
     const auto distance = static_cast<PcieDistance>(at);

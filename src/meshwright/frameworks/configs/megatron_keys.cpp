@@ -57,7 +57,7 @@ void restate_listed_layouts(Config& config, Launch& launch) {
 }
 
 std::string flag_of_field(const std::string& field) {
-  const auto* known =
+  const auto known =
       std::ranges::find_if(kConfigFields, [&](const auto& names) { return names.first == field; });
   return known == kConfigFields.end() ? field : std::string(known->second);
 }

@@ -99,7 +99,7 @@ void weigh_unread_options(const Config& options, Launch& launch, bool as_options
       return;
     }
     const std::string name = (as_options ? "--" : "") + key;
-    const auto* effect = std::ranges::find_if(
+    const auto effect = std::ranges::find_if(
         kOptionEffects, [&](const OptionEffect& one) { return is_option_of(one, key); });
     if (effect == kOptionEffects.end()) {
       if (sounds_weighty(key))

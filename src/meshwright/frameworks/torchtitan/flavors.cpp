@@ -52,7 +52,7 @@ const Flavor* find_flavor(const Model& model, const Job& job) {
   // The biases of auxiliary-loss-free balancing may or may not be counted.
   constexpr int64_t kBiasesALayer = 1024;
   const int64_t parameters = count_parameters(model);
-  const auto* found = std::ranges::find_if(kFlavors, [&](const Flavor& flavor) {
+  const auto found = std::ranges::find_if(kFlavors, [&](const Flavor& flavor) {
     const int64_t slack = model.experts ? kBiasesALayer * flavor.layers : 0;
     return flavor.package == package_of(model) && flavor.layers == model.num_layers() &&
            flavor.heads == model.heads && std::abs(flavor.parameters - parameters) <= slack &&

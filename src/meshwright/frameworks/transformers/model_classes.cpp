@@ -100,7 +100,7 @@ constexpr auto kClasses = std::to_array<ModelClass>({
 
 const ModelClass& class_of(const Model& model) {
   static constexpr ModelClass kLlama = {};
-  const auto* found = std::ranges::find_if(kClasses, [&](const ModelClass& one) {
+  const auto found = std::ranges::find_if(kClasses, [&](const ModelClass& one) {
     return std::ranges::count(split_words(one.families), model.family) > 0;
   });
   return found == kClasses.end() ? kLlama : *found;

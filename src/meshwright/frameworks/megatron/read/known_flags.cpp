@@ -142,7 +142,7 @@ bool differ_by_a_slip(std::string_view left, std::string_view right) {
 }  // namespace
 
 std::optional<Unmodelled> KnownFlag::consequence(std::string spelling) const {
-  const auto* found = std::ranges::find(kFlagEffects, effect, &FlagEffect::name);
+  const auto found = std::ranges::find(kFlagEffects, effect, &FlagEffect::name);
   if (found == kFlagEffects.end()) return std::nullopt;
   return Unmodelled{std::move(spelling), std::string(found->reason), found->bearing, found->reach};
 }

@@ -95,7 +95,7 @@ void read_activation_offload(Flags& flags, Launch& launch) {
 void read_lora_targets(const Words& modules, Launch& launch) {
   std::vector<LoraTarget>& targets = launch.job.lora_targets;
   for (const std::string& module : modules) {
-    const auto* known = std::ranges::find_if(
+    const auto known = std::ranges::find_if(
         kLoraModules, [&](const auto& entry) { return entry.first == module; });
     if (known == kLoraModules.end()) {
       launch.approximate("LoRA on " + excerpt(module), "no adapter there, or all if none is known",

@@ -151,7 +151,7 @@ class StrategyReader {
     const std::optional<std::string> algorithm = flags_.word("context-parallel-algo");
     std::string unknown;
     if (algorithm) {
-      const auto* known = std::ranges::find(kMindSpeedCpAlgorithms, *algorithm);
+      const auto known = std::ranges::find(kMindSpeedCpAlgorithms, *algorithm);
       if (known != kMindSpeedCpAlgorithms.end()) {
         strategy_.cp_comm_type = static_cast<CpCommType>(known - kMindSpeedCpAlgorithms.begin());
       } else {
