@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # The library's public face. These and what they include are installed, and promised for good.
-set(public_headers base/error.h base/units.h)
+set(public_headers base/error.h base/names.h base/units.h)
 set(libraries meshwright_all meshwright_base)
 if(MESHWRIGHT_PLANNING)
   list(APPEND public_headers
