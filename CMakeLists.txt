@@ -7,7 +7,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 project(meshwright VERSION ${version} LANGUAGES CXX)
 
 option(MESHWRIGHT_PLANNING "Build the planner and the command" ON)
-option(MESHWRIGHT_RUNNING "Build the optimizer, the state store and compression" ON)
+# Swap and checkpoints need Linux's system calls.
+string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Linux is_linux)
+option(MESHWRIGHT_RUNNING "Build the optimizer, the state store and compression" ${is_linux})
 option(MESHWRIGHT_PYTHON "Build the Python modules" OFF)
 option(MESHWRIGHT_TESTS "Build the C++ tests" OFF)
 option(MESHWRIGHT_BENCHMARKS "Build the C++ benchmarks" OFF)

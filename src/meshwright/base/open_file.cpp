@@ -97,12 +97,6 @@ void File::write(int64_t offset, std::span<const std::byte> bytes) const {
   }
 }
 
-void File::reserve(int64_t bytes) const {
-  int code = EINTR;
-  while (code == EINTR) code = ::posix_fallocate(descriptor_, 0, bytes);
-  if (code != 0) fail_on_path(fmt::format("write {} bytes to", bytes), shown_, code);
-}
-
 void File::sync() const {
   if (::fsync(descriptor_) != 0) fail_on_path("write", shown_, errno);
 }

@@ -46,8 +46,6 @@ class File {
 
   void read(int64_t offset, std::span<std::byte> bytes) const;
   void write(int64_t offset, std::span<const std::byte> bytes) const;
-  /// Claims disk space for the first `bytes`, so that a full disk shows now. They read as zeros.
-  void reserve(int64_t bytes) const;
   /// Returns once all that was written is on the disk.
   void sync() const;
 

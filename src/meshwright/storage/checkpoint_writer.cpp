@@ -9,6 +9,7 @@
 #include "meshwright/base/error.h"
 #include "meshwright/base/text.h"
 #include "meshwright/storage/checksum.h"
+#include "meshwright/storage/disk_space.h"
 
 namespace meshwright::storage {
 namespace {
@@ -55,7 +56,7 @@ CheckpointWriter::CheckpointWriter(const std::filesystem::path& path,
       written_(header_.tensors.size()) {
   int64_t size = header_.bytes;
   for (const StoredTensor& tensor : header_.tensors) size += tensor.info.piece_bytes();
-  draft_.file().reserve(size);
+  reserve_disk_space(draft_.file(), size);
 }
 
 void CheckpointWriter::write(size_t index, std::span<const std::byte> bytes) {

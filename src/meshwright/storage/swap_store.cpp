@@ -15,6 +15,7 @@
 #include "meshwright/base/error.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/units.h"
+#include "meshwright/storage/disk_space.h"
 #include "meshwright/storage/tensor_info.h"
 
 namespace meshwright::storage {
@@ -44,7 +45,7 @@ class SwapFile {
   SwapFile(const std::filesystem::path& folder, int64_t size)
       : scratch_(folder / swap_file_prefix(), folder, kPrivateMode), size_(size) {
     const File& file = scratch_.file();
-    file.reserve(size);
+    reserve_disk_space(file, size);
     void* start = ::mmap(nullptr, static_cast<size_t>(size), PROT_READ | PROT_WRITE, MAP_SHARED,
                          file.descriptor(), 0);
     if (start == MAP_FAILED) fail_on_path("map a swap file in", folder, errno);

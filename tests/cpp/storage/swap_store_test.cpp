@@ -6,6 +6,7 @@
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,6 +22,11 @@ using testing::refuses;
 
 bool holds_only(const Mirror& mirror, int value) {
   return std::ranges::all_of(mirror.bytes(), [&](std::byte byte) { return int(byte) == value; });
+}
+
+/// A kernel refuses advice that it does not know. qemu-user accepts any, and drops it.
+bool advice_is_ignored() {
+  return ::madvise(nullptr, 0, -1) == 0;
 }
 
 /// The memory that swap files take in this process.
@@ -98,6 +104,7 @@ TEST(SwapStore, AFullDiskIsRefusedAtOnceAndLeavesNoFile) {
 }
 
 TEST(SwapStore, AFileThatCannotBeWrittenIsAnErrorAndNotASignal) {
+  if (advice_is_ignored()) GTEST_SKIP() << "this system ignores madvise";
   const TemporaryFolder folder;
   SwapStore store(folder.path());
   const auto mirrors = store.allocate(Sizes{1 << 16, 1 << 16});
@@ -108,6 +115,7 @@ TEST(SwapStore, AFileThatCannotBeWrittenIsAnErrorAndNotASignal) {
 }
 
 TEST(ChunkStream, HoldsLittleOfTheStateAtATimeAndNoneAfterwards) {
+  if (advice_is_ignored()) GTEST_SKIP() << "this system ignores madvise";
   constexpr int64_t kUnit = 2 << 20;
   const TemporaryFolder folder;
   SwapStore store(folder.path());
