@@ -17,24 +17,32 @@ std::string help_hint(const Options& options) {
   return fmt::format("see meshwright {} --help", options.command());
 }
 
-/// What people type for an option, though no slip would explain it.
+/// What people type for an option, though it is no typo of it.
 constexpr auto kHabits = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"gbs", "global-batch-size"},
     {"mbs", "micro-batch-size"},
-    {"gpus", "nodes"},
-    {"num-gpus", "nodes"},
-    {"devices", "nodes"},
-    {"world-size", "nodes"},
+    {"gpus", "devices"},
+    {"num-gpus", "devices"},
+    {"world-size", "devices"},
     {"gpus-per-node", "devices-per-node"},
     {"nproc-per-node", "devices-per-node"},
+    {"train-tokens", "tokens"},
+    {"num-tokens", "tokens"},
+    {"deadline", "days"},
 });
 
+constexpr std::array kClusterSizes = {"nodes", "devices", "gpus", "num-gpus", "world-size"};
+
 std::string fix_for_unknown(const Options& options, const std::string& name) {
+  const auto is_typed = [&](std::string_view other) { return same_name(name, other); };
   for (const auto& [habit, meant] : kHabits) {
-    if (!same_name(name, habit) || options.find(meant) == nullptr) continue;
-    return meant == "nodes" ? "give the cluster as --device NAME --nodes N"
-                            : fmt::format("did you mean --{}?", meant);
+    if (is_typed(habit) && options.find(meant) != nullptr)
+      return fmt::format("did you mean --{}?", meant);
   }
+  if (options.find("max-nodes") != nullptr && std::ranges::any_of(kClusterSizes, is_typed))
+    return "give a limit with --max-nodes N, or give one size and --tokens to meshwright plan";
+  if (options.find("tokens") != nullptr && is_typed("days"))
+    return "meshwright size finds the cluster for a deadline";
   Words known = options.names(/*aliases=*/true);
   known.insert(known.end(), {"json", "help"});
   const std::string nearest = nearest_name(name, known);

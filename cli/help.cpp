@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "commands/commands.h"
+#include "commands.h"
 #include "meshwright/base/text.h"
 
 namespace meshwright::cli {
@@ -39,8 +39,11 @@ std::string usage_line(const Options& options) {
 
 void print_overview(Terminal& terminal) {
   terminal.paragraph(
-      "Meshwright plans large training jobs: whether one fits, how to split it, how fast "
-      "it will run, and which Megatron flags to paste.");
+      "Meshwright plans large training jobs: whether one fits, how to split it, how fast it will "
+      "run, "
+      "what it will cost, and how to launch it with Megatron, MindSpeed, torchtitan, Hugging "
+      "Face's "
+      "Trainer or plain PyTorch.");
   terminal.heading("Usage");
   terminal.line("  meshwright COMMAND [options]");
   terminal.line("  meshwright COMMAND --help");

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "commands/commands.h"
+#include "commands.h"
 #include "help.h"
 #include "meshwright/base/text.h"
 #include "session.h"

@@ -39,16 +39,16 @@ SimulateResult simulate_until_interrupted(SimulateCommand command) {
 }
 
 void bind_commands(nanobind::module_& module) {
-  def_command<PlanCommand>(module, [](const PlanCommand& command) { return run(command); });
-  def_command<SizeRequest>(module, size_cluster);
+  const auto run_it = [](const auto& command) { return run(command); };
+  def_command<PlanCommand>(module, run_it);
+  def_command<SizeCommand>(module, run_it);
   def_command<SimulateCommand>(module, simulate_until_interrupted);
-  def_command<CheckCommand>(module, [](const CheckCommand& command) { return run(command); });
+  def_command<CheckCommand>(module, run_it);
   def_command<LayoutRequest>(module, describe_valid_layout);
   def_command<RankGrid>(module, list_groups);
-  def_command<ValidateCommand>(module, [](const ValidateCommand& command) { return run(command); });
-  def_command<CalibrateCommand>(module,
-                                [](const CalibrateCommand& command) { return run(command); });
-  def_command<OrderCommand>(module, [](const OrderCommand& command) { return run(command); });
+  def_command<ValidateCommand>(module, run_it);
+  def_command<CalibrateCommand>(module, run_it);
+  def_command<OrderCommand>(module, run_it);
 }
 
 void bind_plan_files(nanobind::module_& module) {

@@ -23,7 +23,7 @@ int64_t parse_tokens(const std::string& word) {
   constexpr double kMostCountable = 1e18;
   if (tokens < 1 || tokens > kMostCountable || (!has_suffix && tokens != std::floor(tokens))) {
     throw Error(
-        fmt::format("--tokens must be a positive count of a sane size, but is {}", excerpt(word)),
+        fmt::format("--tokens must be a positive count of at most 1000t, but is {}", excerpt(word)),
         "write it like 2t, 1.5t, 300b or 2e12, with no commas");
   }
   return std::llround(tokens);

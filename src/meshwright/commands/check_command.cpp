@@ -160,6 +160,7 @@ void list_fields(Fields& fields, const Unmodelled& unmodelled) {
   fields.name("Unmodelled", "Something in a launch that could turn the verdict.");
   fields.add("name", unmodelled.name);
   fields.add("reason", unmodelled.reason);
+  fields.add("question", unmodelled.question);
 }
 
 void list_fields(Fields& fields, const LoggedOutOfMemory& error) {

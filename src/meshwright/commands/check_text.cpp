@@ -1,4 +1,5 @@
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -8,7 +9,7 @@
 #include "meshwright/commands/layout_command.h"
 #include "meshwright/commands/plan_text.h"
 #include "meshwright/report/training_summary.h"
-#include "meshwright/tasks/verdict.h"
+#include "meshwright/tasks/unmodelled.h"
 
 namespace meshwright {
 namespace {
@@ -20,16 +21,15 @@ void print_edits(Terminal& terminal, const LaunchEdits& edits, size_t indent) {
   if (!edits.exports.empty()) terminal.line(margin + "export " + join(edits.exports, " "));
 }
 
-/// What the job does as it was read, whatever its slips and whatever is not modelled.
-std::string outcome_as_priced(const CheckResult& result) {
-  if (!result.current) return "would be refused";
-  const Prediction& prediction = result.current->prediction;
-  return prediction.fits ? "fits, at " + describe_speed(prediction) : "would run out of memory";
+std::string outcome_with_speed(const CheckResult& result) {
+  const bool fits = result.current && result.current->prediction.fits;
+  return outcome_as_modelled(result) +
+         (fits ? ", at " + describe_speed(result.current->prediction) : "");
 }
 
 void print_answer(Terminal& terminal, const CheckResult& result) {
   const std::string subject = describe_setting(result.setting);
-  const std::string outcome = outcome_as_priced(result);
+  const std::string outcome = outcome_with_speed(result);
   switch (result.verdict) {
     case Verdict::ok:
       return terminal.paragraph(fmt::format("OK: {} {}.", subject, outcome), Tone::good);
@@ -42,11 +42,15 @@ void print_answer(Terminal& terminal, const CheckResult& result) {
     case Verdict::cannot_tell: break;
   }
   terminal.paragraph(
-      fmt::format("Cannot tell: {} could turn the verdict.", list_names(result.unmodelled)),
+      fmt::format("Cannot tell: {} could change the verdict.", list_names(result.unmodelled)),
       Tone::caution);
   for (const std::string& line : describe_unmodelled(result.unmodelled))
     terminal.entry("  -", line, 4);
-  terminal.paragraph(fmt::format("As priced, {} {}.", subject, outcome));
+  terminal.paragraph(fmt::format("As modelled, {} {}.", subject, outcome));
+  std::set<std::string> asked;
+  for (const Unmodelled& one : result.unmodelled) {
+    if (asked.insert(one.question).second) terminal.entry("Question:", one.question, 10);
+  }
 }
 
 void print_check_verdict(Terminal& terminal, const CheckResult& result) {
@@ -69,7 +73,7 @@ void print_check_verdict(Terminal& terminal, const CheckResult& result) {
 
 void print_problems(Terminal& terminal, const CheckResult& result) {
   if (result.problems.empty()) return;
-  terminal.heading(result.verdict == Verdict::cannot_tell ? "Problems, as priced" : "Problems");
+  terminal.heading(result.verdict == Verdict::cannot_tell ? "Problems, as modelled" : "Problems");
   for (const Problem& problem : result.problems) {
     terminal.entry("  -", problem.message, 4);
     terminal.entry("    fix:", problem.fix, 9);
@@ -124,17 +128,6 @@ void print_beside_best(Terminal& terminal, const CheckResult& result, const Plan
   if (gain >= kNotableGain) print_edits(terminal, result.edits_for_best, 2);
 }
 
-void print_ignored(Terminal& terminal, const Launch& launch) {
-  const Words& flags = launch.ignored_flags;
-  if (flags.empty()) return;
-  terminal.heading("Flags that are not modelled");
-  terminal.entry("",
-                 launch.is_log
-                     ? fmt::format("{} of the log's arguments; --json lists them.", flags.size())
-                     : join(flags, " "),
-                 2);
-}
-
 }  // namespace
 
 void print(Terminal& terminal, const CheckResult& result) {
@@ -155,7 +148,6 @@ void print(Terminal& terminal, const CheckResult& result) {
     print_stages(terminal, list_stages(PipelineLayout(strategy.layout, strategy.pp)));
   }
   terminal.list("Assumptions", result.assumptions);
-  print_ignored(terminal, result.launch);
 }
 
 }  // namespace meshwright

@@ -85,7 +85,7 @@ void add_cp_levels(Options& options, StrategyChoices& choices) {
       .replaces({"cp-a2a-size"});
 }
 
-void add_strategy_options(Options& options, StrategyChoices& choices) {
+void add_choice_options(Options& options, StrategyChoices& choices) {
   for_each_choice([&](const auto& field) {
     if (is_member(field.member, &Strategy::cp_comm_type))
       return add_cp_comm_type(options, field.info, choices);
@@ -150,8 +150,7 @@ void add_version_option(Options& options, Job& job) {
   add_field(options, info_of(&Job::framework_version), job.framework_version);
 }
 
-void add_job_options(Options& options, JobRequest& request, std::string strategy_heading,
-                     ClusterSize size) {
+void add_job_options(Options& options, JobRequest& request, ClusterSize size) {
   options.begin_section("Model");
   options
       .add("model", request.model,
@@ -167,8 +166,11 @@ void add_job_options(Options& options, JobRequest& request, std::string strategy
   options.add("mtp-num-layers", request.mtp_num_layers,
               "Multi-token prediction layers, in place of the model's own.");
   add_margin_options(options, request.job);
-  options.begin_section(std::move(strategy_heading));
-  add_strategy_options(options, request.choices);
+}
+
+void add_strategy_options(Options& options, JobRequest& request, std::string heading) {
+  options.begin_section(std::move(heading));
+  add_choice_options(options, request.choices);
   options.begin_section("Software");
   add_job_fields(options, request, /*software=*/true);
 }

@@ -15,8 +15,10 @@ void add_treat_as_option(Options& options, std::string& model_type);
 /// --routing-imbalance and --memory-headroom-gib, which no launch script states.
 void add_margin_options(Options& options, Job& job);
 void add_version_option(Options& options, Job& job);
-/// MODEL, the cluster, the job and every strategy option. `strategy_heading` says what these do.
-void add_job_options(Options& options, JobRequest& request, std::string strategy_heading,
+/// MODEL, the cluster and the job.
+void add_job_options(Options& options, JobRequest& request,
                      ClusterSize size = ClusterSize::required);
+/// Every strategy option, under a heading that says what they do, and then those of the software.
+void add_strategy_options(Options& options, JobRequest& request, std::string heading);
 
 }  // namespace meshwright

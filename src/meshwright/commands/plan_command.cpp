@@ -43,8 +43,7 @@ void print_no_plan(Terminal& terminal, const PlanResult& result, const Problem& 
   terminal.paragraph(fmt::format("No plan for {}.", describe_setting(result.setting)), Tone::bad);
   terminal.paragraph(describe_job(result.setting));
   terminal.blank();
-  terminal.entry("Why:", problem.message, 5);
-  terminal.entry("Fix:", problem.fix, 5);
+  print_why_and_fix(terminal, problem);
   print_fewer_nodes(terminal, result);
   if (result.shortfall && !result.fewer_nodes) {
     terminal.heading("The closest strategy");
@@ -63,9 +62,10 @@ Options options_of(PlanCommand& command) {
                   "meshwright plan llama-3.1-70b --device h100-sxm --nodes 8 --seq-length 8k "
                   "--global-batch-size 256");
   PlanRequest& request = command.request;
-  add_job_options(options, request,
-                  "Strategy: each option pins a choice, and the rest are searched");
+  add_job_options(options, request);
   add_budget_options(options, command.budget);
+  add_strategy_options(options, request,
+                       "Strategy: each option pins a choice, and the rest are searched");
   options.begin_section("Search and output");
   options.add("top", request.top, "How many plans to give; 5 by default.");
   options.add("exhaustive", request.exhaustive,

@@ -145,6 +145,11 @@ void print_plans(Terminal& terminal, const Setting& setting, const std::vector<P
   print_training(terminal, plans, labels);
 }
 
+void print_why_and_fix(Terminal& terminal, const Problem& problem) {
+  terminal.entry("Why:", problem.message, 5);
+  terminal.entry("Fix:", problem.fix, 5);
+}
+
 void print_time(Terminal& terminal, const Prediction& prediction, bool trains) {
   constexpr double kBarLength = 50;
   terminal.heading("Where a step's time goes");

@@ -15,6 +15,7 @@ void print_plans(Terminal& terminal, const Setting& setting, const std::vector<P
                  const std::vector<std::string>& labels);
 /// What belongs beside a verdict: too little room for skewed routing, and the model's gaps.
 void print_cautions(Terminal& terminal, const Setting& setting, const Plan& plan);
+void print_why_and_fix(Terminal& terminal, const Problem& problem);
 void print_time(Terminal& terminal, const Prediction& prediction, bool trains = true);
 void print_memory(Terminal& terminal, const Setting& setting, const Plan& plan);
 /// The environment and the flags, ready to paste.

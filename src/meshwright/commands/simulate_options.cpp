@@ -93,7 +93,9 @@ Options options_of(SimulateCommand& command) {
       "a saved plan.",
       "meshwright simulate llama-3.1-8b --device h100-sxm --nodes 2 --seq-length 8k "
       "--global-batch-size 128 --tp 2");
-  add_job_options(options, command.request, "Strategy: unnamed sizes are 1, and DP takes the rest");
+  add_job_options(options, command.request);
+  add_strategy_options(options, command.request,
+                       "Strategy: unnamed sizes are 1, and DP takes the rest");
   add_inference_options(options, command);
   const Words job_options = options.names();
   options.begin_section("Input and output");

@@ -15,8 +15,7 @@ void print_verdict(Terminal& terminal, const SimulateResult& result) {
   const std::string subject = describe_setting(result.setting);
   if (result.problem) {
     terminal.paragraph(fmt::format("Does not fit: {}.", subject), Tone::bad);
-    terminal.entry("Why:", result.problem->message, 5);
-    terminal.entry("Fix:", result.problem->fix, 5);
+    print_why_and_fix(terminal, *result.problem);
   } else if (result.inference) {
     terminal.paragraph(
         fmt::format("Fits: {}, with a latency of {} (likely {}), {} tokens/s.", subject,

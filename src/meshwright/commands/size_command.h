@@ -8,7 +8,15 @@
 
 namespace meshwright {
 
-Options options_of(SizeRequest& request);
+struct SizeCommand {
+  SizeRequest request;
+  std::string report;  ///< Where to write an HTML page, if anywhere.
+};
+
+Options options_of(SizeCommand& command);
+/// Also writes the report, if one was asked for.
+SizeResult run(const SizeCommand& command);
+
 void list_fields(Fields& fields, const SizeResult& result);
 void print(Terminal& terminal, const SizeResult& result);
 

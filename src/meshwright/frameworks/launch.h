@@ -64,6 +64,8 @@ struct Unmodelled {
   std::string reason;  ///< A clause that follows the name and a colon.
   Bearing bearing = Bearing::everything;
   std::optional<MemoryReach> reach;  ///< Absent if it has no bound.
+  /// What the user must find out. check() fills it where the verdict depends on the answer.
+  std::string question;
 };
 
 /// Whose options a launch is written in. Its fixes are in the same.

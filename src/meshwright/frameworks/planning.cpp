@@ -5,6 +5,7 @@
 #include "meshwright/cluster/environment.h"
 #include "meshwright/frameworks/frameworks.h"
 #include "meshwright/frameworks/host_groups.h"
+#include "meshwright/search/search.h"
 
 namespace meshwright {
 
@@ -33,6 +34,16 @@ Plan make_plan(const Setting& setting, Estimator& estimator, Strategy strategy,
   plan.device_order = setting.cluster.device.node.ids_at(estimator.device_order(plan.strategy));
   write_launch(setting, plan);
   return plan;
+}
+
+std::optional<Plan> fastest_plan(const Setting& setting, const StrategyChoices& choices,
+                                 int threads) {
+  const Space space = space_of(setting, choices);
+  SearchResult found = search(space, space.branches().legal, {.threads = threads});
+  if (found.best.empty()) return std::nullopt;
+  Estimator estimator = estimator_of(setting);
+  Candidate& best = found.best.front();
+  return make_plan(setting, estimator, std::move(best.strategy), std::move(best.prediction));
 }
 
 }  // namespace meshwright

@@ -8,7 +8,6 @@
 
 #include "meshwright/frameworks/planning.h"
 #include "meshwright/parallel/sharding.h"
-#include "meshwright/search/search.h"
 
 namespace meshwright {
 namespace {
@@ -153,15 +152,9 @@ class WayFinder {
     const bool is_other = attempt.job.framework != given_.job.framework;
     if (is_other && !warnings.empty()) return {};
     if (!rules_of(setting).job_problems().empty()) return {};
-    const Space space = space_of(setting, attempt.choices);
-    Branches branches = space.branches();
-    if (branches.problem) return {};
-    const SearchResult found = search(space, std::move(branches.legal), {.threads = threads_});
-    if (found.best.empty()) return {};
-    Estimator estimator = estimator_of(setting);
-    Plan best = make_plan(setting, estimator, found.best[0].strategy, found.best[0].prediction);
-    if (is_other && !best.model_gaps.empty()) return {};
-    return WayToFit{.options = attempt.options, .job = setting.job, .plan = std::move(best)};
+    std::optional<Plan> best = fastest_plan(setting, attempt.choices, threads_);
+    if (!best || (is_other && !best->model_gaps.empty())) return {};
+    return WayToFit{.options = attempt.options, .job = setting.job, .plan = std::move(*best)};
   }
 
   const Setting& given_;

@@ -5,7 +5,7 @@
 #include "meshwright/report/simulate_cards.h"
 #include "meshwright/report/simulate_summary.h"
 #include "meshwright/report/training_summary.h"
-#include "meshwright/tasks/verdict.h"
+#include "meshwright/tasks/unmodelled.h"
 
 namespace meshwright {
 namespace report {
@@ -86,8 +86,8 @@ std::string html_report(const CheckResult& result) {
       .assumptions = result.assumptions};
   if (result.verdict == Verdict::cannot_tell) page.verdict.tone = Tone::caution;
   std::vector<Problem> doubts;
-  for (std::string& line : describe_unmodelled(result.unmodelled))
-    doubts.push_back({std::move(line), "this could turn the verdict, so try a few steps first"});
+  for (const Unmodelled& one : result.unmodelled)
+    doubts.push_back({describe_unmodelled({one}).front(), one.question});
   page.problems.insert(page.problems.begin(), doubts.begin(), doubts.end());
   page.warnings.insert(page.warnings.end(), result.notes.begin(), result.notes.end());
   if (result.current)

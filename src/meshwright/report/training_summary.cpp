@@ -35,10 +35,18 @@ std::string format_days_range(const Training& training) {
 }
 
 std::string describe_training(const Training& training) {
-  const std::string range = format_days_range(training);
-  return fmt::format("{} tokens take {} days{} and {} device hours{}.",
-                     format_quantity(static_cast<double>(training.tokens)),
-                     format_days(training.days), range.empty() ? "" : " (likely " + range + ")",
+  const std::vector<double>& range = training.days_range;
+  std::string length = format_days(training.days) + " days";
+  std::string likely = format_days_range(training);
+  if (training.days < 1) {
+    constexpr double kDaySeconds = 86400;
+    const auto in_hours = [](double days) { return format_duration(days * kDaySeconds); };
+    length = in_hours(training.days);
+    if (!range.empty()) likely = in_hours(range.front()) + " to " + in_hours(range.back());
+  }
+  return fmt::format("{} tokens take {}{} and {} device hours{}.",
+                     format_quantity(static_cast<double>(training.tokens)), length,
+                     likely.empty() ? "" : " (likely " + likely + ")",
                      format_amount(training.device_hours),
                      training.cost ? ", and cost " + format_amount(*training.cost) : "");
 }

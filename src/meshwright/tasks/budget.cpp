@@ -29,11 +29,7 @@ constexpr double kRelaunchSeconds = 600;
 void fill_training(Plan& plan, const Setting& setting, const Budget& budget) {
   if (!plan.prediction.fits) return;
   plan.training = estimate_training(setting, plan.prediction, budget);
-  if (plan.training->goodput > 0) return;
-  throw Error(fmt::format("the run would never end, since its {} devices fail far more often than "
-                          "it can restart, take a step and save",
-                          with_commas(setting.cluster.size())),
-              "check --failures-per-1000-device-days, --restart-seconds and --checkpoint-seconds");
+  require_an_end(*plan.training, setting.cluster);
 }
 
 }  // namespace
@@ -91,9 +87,17 @@ Training estimate_training(const Setting& setting, const Prediction& prediction,
     training.days_range.push_back(expected_seconds(other, best_interval(other)) / kDaySeconds);
   }
   // Where a failure undoes nearly all work, the figures mean nothing and may overflow.
-  constexpr double kLeastGoodput = 1e-9;
+  constexpr double kLeastGoodput = 1e-6;
   if (training.goodput < kLeastGoodput) training.goodput = 0;
   return training;
+}
+
+void require_an_end(const Training& training, const Cluster& cluster) {
+  if (training.goodput > 0) return;
+  throw Error(fmt::format("the run would never end, since its {} devices fail far more often than "
+                          "it can restart, take a step and save",
+                          with_commas(cluster.size())),
+              "check --failures-per-1000-device-days, --restart-seconds and --checkpoint-seconds");
 }
 
 std::vector<std::string> budget_assumptions(const Budget& budget) {

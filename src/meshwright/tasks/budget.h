@@ -25,9 +25,12 @@ struct Budget {
 
 void require_valid(const Budget& budget);
 
-/// The budget must have tokens. The days are infinite for a run that would never end.
+/// The budget must have tokens. A run that would never end has a goodput of 0.
 Training estimate_training(const Setting& setting, const Prediction& prediction,
                            const Budget& budget);
+/// Refuses such a run.
+void require_an_end(const Training& training, const Cluster& cluster);
+
 std::vector<std::string> budget_assumptions(const Budget& budget);
 
 // Each fills `training` in every plan of the result that fits, and adds the assumptions.

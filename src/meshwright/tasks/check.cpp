@@ -22,7 +22,7 @@ void append_new(std::vector<std::string>& lines, const std::vector<std::string>&
   }
 }
 
-std::optional<Plan> fastest_plan(const Setting& setting, const TrainerLimits& limits) {
+std::optional<Plan> best_within(const Setting& setting, const TrainerLimits& limits) {
   PlanRequest request;
   request.top = 1;
   request.choices = within(limits, {});
@@ -47,7 +47,7 @@ void offer(Fix fix, CheckResult& result) {
 void add_best_plan(CheckResult& result) {
   Fix best;
   const std::optional<Plan> fastest =
-      fastest_plan(result.setting, limits_of(result.launch, result.strategy));
+      best_within(result.setting, limits_of(result.launch, result.strategy));
   if (!fastest) return;
   best.plan = *fastest;
   if (!add_edits(result, best)) return;

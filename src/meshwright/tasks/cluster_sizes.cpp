@@ -21,6 +21,11 @@ bool is_power_of_two(int count) {
   return std::has_single_bit(static_cast<unsigned>(count));
 }
 
+OddFactors kind_of_factor(int odd, const Job& job) {
+  if (odd <= 3) return odd == 1 ? OddFactors::none : OddFactors::three;
+  return job.global_batch_size % odd == 0 ? OddFactors::of_the_batch : OddFactors::any;
+}
+
 /// Half the devices run twice the kernels, so they can be faster only where those take under half
 /// of the step.
 bool is_mostly_kernels(const Prediction& prediction) {
@@ -31,8 +36,9 @@ bool is_mostly_kernels(const Prediction& prediction) {
 
 }  // namespace
 
-std::vector<int> round_node_counts(const Setting& setting, const StrategyChoices& choices, int most,
-                                   int most_odd) {
+std::vector<int> node_counts(const Setting& setting, const StrategyChoices& choices, int most,
+                             OddFactors factors) {
+  constexpr int kLargestOddFactor = 15;
   int64_t unit = 1;
   for (const std::optional<int> pinned : {choices.tp, choices.cp, choices.pp, choices.dp}) {
     const auto size = static_cast<unsigned>(std::max(pinned.value_or(1), 1));
@@ -40,8 +46,8 @@ std::vector<int> round_node_counts(const Setting& setting, const StrategyChoices
   }
   unit /= std::gcd<int64_t, int64_t>(unit, setting.cluster.devices_in(Tier::host));
   std::vector<int> counts;
-  for (int odd = 1; odd <= most_odd; odd += 2) {
-    if (odd > 3 && setting.job.global_batch_size % odd != 0) continue;
+  for (int odd = 1; odd <= kLargestOddFactor; odd += 2) {
+    if (kind_of_factor(odd, setting.job) > factors) continue;
     for (int64_t count = unit * odd; count <= most; count *= 2)
       counts.push_back(static_cast<int>(count));
   }
@@ -79,12 +85,17 @@ std::optional<SizedPlan> find_fewer_nodes(const PlanResult& whole, const PlanReq
   }
 
   std::optional<SizedPlan> fastest;
-  std::vector<int> counts = round_node_counts(whole.setting, request.choices, given - 1);
+  std::vector<int> counts = node_counts(whole.setting, request.choices, given - 1, OddFactors::any);
+  const std::vector<int> round =
+      node_counts(whole.setting, request.choices, given - 1, OddFactors::of_the_batch);
   std::ranges::reverse(counts);
   for (const int nodes : counts) {
     if (nodes < least || (!fastest && !whole.plans.empty() && kLeastPart * nodes < given)) break;
     Setting part = on_nodes(whole.setting, nodes);
-    std::optional<Plan> found = quick_plan(part, request.choices, start);
+    // The plan of a round count also guides the next search, so it is wanted even if it is slower.
+    std::optional<Plan> found = std::ranges::binary_search(round, nodes)
+                                    ? quick_plan(part, request.choices, start)
+                                    : quick_plan(part, request.choices, start, to_beat);
     if (!found) continue;
     start = found->strategy;
     // Below a power of two that keeps its devices busy, nothing is faster.

@@ -10,11 +10,14 @@
 
 namespace meshwright {
 
-/// The counts up to `most` that a job is likely to split well over, ascending: a power of two times
-/// an odd number up to `most_odd` that is 1 or 3 or divides the global batch. Odd factors of pinned
-/// sizes multiply them all.
-std::vector<int> round_node_counts(const Setting& setting, const StrategyChoices& choices, int most,
-                                   int most_odd = 15);
+/// The odd factors that a count of nodes may have, each with those before it. The later, the fewer
+/// the splits: DP can take a factor of the global batch, and only PP is likely to take any other.
+enum class OddFactors { none, three, of_the_batch, any };
+
+/// The counts up to `most` that are a power of two times such a factor of at most 15, ascending.
+/// Odd factors of pinned sizes multiply them all.
+std::vector<int> node_counts(const Setting& setting, const StrategyChoices& choices, int most,
+                             OddFactors factors);
 
 Setting on_nodes(Setting setting, int nodes);
 

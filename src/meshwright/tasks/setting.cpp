@@ -36,7 +36,7 @@ void require_valid_job(const Setting& setting) {
 void require_precision(const Device& device, const Job& job) {
   const NumberFormat format = recipe_of(job).mlp_gemms;
   if (has_gemms(device, format)) return;
-  throw Error(fmt::format("--precision is {}, but {} has no {} products", name_of(job.precision),
+  throw Error(fmt::format("--precision is {}, but {} has no {} GEMMs", name_of(job.precision),
                           device.name, row_of(format).name),
               has_gemms(device, NumberFormat::fp8) && is_quantized(format)
                   ? "use --precision fp8, with the tensorwise recipe"
@@ -56,6 +56,11 @@ Dispatcher usual_dispatcher(const Setting& setting) {
 }
 
 }  // namespace
+
+void require_valid_threads(int threads) {
+  constexpr int kMostThreads = 1024;
+  require_count_in(threads, 0, kMostThreads, "--threads");
+}
 
 Framework usual_framework(const Device& device) {
   return framework_for(device);

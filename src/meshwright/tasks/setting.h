@@ -21,6 +21,9 @@ void require_valid(const Setting& setting);
 /// The same without the framework's rules, which a saved plan may be older than.
 void require_in_range(const Setting& setting);
 
+/// For --threads, where 0 is every core.
+void require_valid_threads(int threads);
+
 /// The framework of a job that names none.
 Framework usual_framework(const Device& device);
 

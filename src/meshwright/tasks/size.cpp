@@ -78,14 +78,28 @@ bool is_near_deadline(int nodes, const SizedPlan& before, std::optional<double> 
              kMostGainInEfficiency * nodes * *days;
 }
 
+/// Round counts. Just below --max-nodes, an awkward one may be all that meets the deadline.
+std::vector<int> candidate_sizes(const Setting& job, const SizeRequest& request, int most_nodes) {
+  const std::vector<int> round =
+      node_counts(job, request.choices, most_nodes, OddFactors::of_the_batch);
+  std::set<int> counts(round.begin(), round.end());
+  if (request.max_nodes) {
+    counts.insert(most_nodes);
+    for (const int nodes : node_counts(job, request.choices, most_nodes, OddFactors::any)) {
+      if (2 * nodes > most_nodes) counts.insert(nodes);
+    }
+  }
+  return {counts.begin(), counts.end()};
+}
+
 /// A quick plan for each size, from the smallest that fits until more nodes stop paying.
 std::vector<SizedPlan> sweep_sizes(const Setting& job, const SizeRequest& request, int most_nodes) {
-  // Experts make each size many times dearer to search.
-  const std::vector<int> coarse =
-      round_node_counts(job, request.choices, most_nodes, job.model.experts ? 1 : 3);
+  // Experts make each size many times slower to search.
+  const std::vector<int> coarse = node_counts(
+      job, request.choices, most_nodes, job.model.experts ? OddFactors::none : OddFactors::three);
   std::vector<SizedPlan> tried;
   std::vector<SizedPlan> worthwhile;
-  for (const int nodes : round_node_counts(job, request.choices, most_nodes)) {
+  for (const int nodes : candidate_sizes(job, request, most_nodes)) {
     const SizedPlan* before = worthwhile.empty() ? nullptr : &worthwhile.back();
     if (before != nullptr && nodes > kFruitlessGrowth * before->setting.cluster.hosts()) break;
     if (before != nullptr && !std::ranges::binary_search(coarse, nodes) &&
@@ -147,13 +161,55 @@ void search_decisive_sizes(const SizeRequest& request, std::vector<SizedPlan>& s
   }
 }
 
+/// Why no size can be split, unless one can. Of the sizes that hold the pinned ones, the smallest
+/// has the fewest faults besides.
+std::optional<Problem> find_split_problem(const Setting& job, const SizeRequest& request,
+                                          int most_nodes) {
+  const StrategyChoices& pins = request.choices;
+  const double pinned_devices =
+      1.0 * pins.pp.value_or(1) *
+      std::max(1.0 * pins.tp.value_or(1) * pins.cp.value_or(1) * pins.dp.value_or(1),
+               1.0 * pins.ep.value_or(1) * pins.etp.value_or(1));
+  std::vector<int> counts = candidate_sizes(job, request, most_nodes);
+  if (counts.empty()) counts = {most_nodes};
+  std::optional<Problem> first;
+  for (const int nodes : counts) {
+    const Setting setting = on_nodes(job, nodes);
+    if (setting.cluster.size() < pinned_devices && nodes != counts.back()) continue;
+    const std::optional<Problem> problem = space_of(setting, pins).branches().problem;
+    if (!problem) return std::nullopt;
+    if (!first) first = problem;
+  }
+  return first;
+}
+
+/// Pinned choices that no size takes are an Error, as they are for plan().
 Problem describe_no_size(const Setting& job, const SizeRequest& request, int most_nodes) {
-  const char* more = request.max_nodes ? "raise --max-nodes, or " : "";
-  const char* pins = request.choices != StrategyChoices{} ? "pin fewer choices, or " : "";
-  return {fmt::format("the job cannot be run on any number of {} nodes up to {}",
-                      job.cluster.device.name, with_commas(most_nodes)),
-          fmt::format("{}{}run meshwright plan with --nodes N to see what stands in the way", more,
-                      pins)};
+  const bool has_pins = request.choices != StrategyChoices{};
+  const std::string cannot = fmt::format("the job cannot be run on any number of {} nodes up to {}",
+                                         job.cluster.device.name, with_commas(most_nodes));
+  if (const std::optional<Problem> problem = find_split_problem(job, request, most_nodes)) {
+    if (has_pins) throw Error(*problem);
+    return {cannot + ": " + problem->message, problem->fix};
+  }
+  return {cannot + ", since it does not fit in their memory",
+          fmt::format("{}{}run meshwright plan with --nodes N, which lists other ways to fit",
+                      request.max_nodes ? "raise --max-nodes, or " : "",
+                      has_pins ? "pin fewer choices, or " : "")};
+}
+
+std::vector<std::string> size_assumptions(const SizeResult& result, const Plan& shown,
+                                          const Budget& budget) {
+  std::vector<std::string> lines = budget_assumptions(budget);
+  lines.emplace_back("The global batch is the same at every size.");
+  if (const Cluster& smallest = result.options.front().setting.cluster;
+      smallest.hosts() == 1 && smallest.size() > 1) {
+    lines.emplace_back(
+        "Only whole nodes are tried. Part of one may cost less: see meshwright plan with --devices "
+        "N and --tokens.");
+  }
+  append(lines, list_assumptions(result.setting, estimator_of(result.setting), shown.strategy));
+  return lines;
 }
 
 Problem describe_missed_deadline(const SizedPlan& fastest, const SizeRequest& request) {
@@ -172,7 +228,7 @@ SizeResult size_cluster(const SizeRequest& request) {
   if (!request.budget.tokens) throw Error("size needs --tokens", "add --tokens 2t, for example");
   require_valid(request.budget);
   require_real_in(request.days.value_or(1), 1e-6, 1e6, "--days");
-  require_count_in(request.threads, 0, 1024, "--threads");
+  require_valid_threads(request.threads);
   SizeResult result = {.deadline_days = request.days};
   JobRequest on_one = request;
   on_one.cluster.nodes = 1;
@@ -185,7 +241,10 @@ SizeResult size_cluster(const SizeRequest& request) {
   settle_job(job, result.warnings);
 
   std::vector<SizedPlan> sizes = sweep_sizes(job, request, most_nodes);
-  if (!sizes.empty()) search_decisive_sizes(request, sizes);
+  if (!sizes.empty()) {
+    require_an_end(training_of(sizes.front()), sizes.front().setting.cluster);
+    search_decisive_sizes(request, sizes);
+  }
   for (SizedPlan& size : sizes) {
     if (is_worth_having(size, result.options, request.days))
       result.options.push_back(std::move(size));
@@ -204,10 +263,7 @@ SizeResult size_cluster(const SizeRequest& request) {
   }
   const SizedPlan& shown = result.chosen ? *result.chosen : result.options.front();
   result.setting = shown.setting;
-  Estimator estimator = estimator_of(result.setting);
-  result.assumptions = budget_assumptions(request.budget);
-  result.assumptions.emplace_back("The global batch is the same at every size.");
-  append(result.assumptions, list_assumptions(result.setting, estimator, shown.plan.strategy));
+  result.assumptions = size_assumptions(result, shown.plan, request.budget);
   return result;
 }
 

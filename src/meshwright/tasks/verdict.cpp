@@ -8,11 +8,12 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/planning.h"
+#include "meshwright/tasks/unmodelled.h"
 
 namespace meshwright {
 namespace {
 
-bool could_turn(Bearing bearing, Verdict verdict) {
+bool could_change(Bearing bearing, Verdict verdict) {
   switch (bearing) {
     case Bearing::less_memory: return verdict == Verdict::does_not_fit;
     case Bearing::more_memory: return verdict == Verdict::ok;
@@ -78,6 +79,7 @@ class VerdictWeigher {
       sort_out_unmodelled();
       if (hangs_on_vocabulary) ask_for_vocabulary();
       if (!result_.unmodelled.empty()) result_.verdict = Verdict::cannot_tell;
+      add_questions(result_);
     } else {
       refuse_for_slips();
     }
@@ -115,7 +117,9 @@ class VerdictWeigher {
       throw Error("the launch does not state --vocab-size, and " + bound,
                   "give --set vocab-size=N, or --model MODEL");
     }
-    result_.unmodelled.push_back({"the vocabulary", "it is not stated, and " + bound});
+    result_.unmodelled.push_back({.name = "the vocabulary",
+                                  .reason = "it is not stated, and " + bound,
+                                  .question = "How large is the vocabulary (--set vocab-size=N)?"});
   }
 
   /// It can add a flag that is lacking, but would not restate a size.
@@ -124,9 +128,10 @@ class VerdictWeigher {
                              std::ranges::all_of(result_.problems, [](const Problem& problem) {
                                return problem.fix.starts_with("add ");
                              });
-    unmodelled_.push_back({"the command that takes these flags",
-                           "it is not in this file, and may add flags of its own",
-                           lacks_flags ? Bearing::everything : Bearing::none});
+    unmodelled_.push_back({.name = "the command that takes these flags",
+                           .reason = "it is not in this file, and may add flags of its own",
+                           .bearing = lacks_flags ? Bearing::everything : Bearing::none,
+                           .question = "Which script takes these flags? Check that one."});
   }
 
   void weigh_sample_lengths() {
@@ -144,7 +149,8 @@ class VerdictWeigher {
         {cap_name_,
          worst_case +
              (longest ? fmt::format("; samples of up to {} fit", with_commas(*longest)) : ""),
-         Bearing::less_memory, MemoryReach{.activations = 1}});
+         Bearing::less_memory, MemoryReach{.activations = 1},
+         "How many tokens has the longest sample?"});
   }
 
   /// What else holds memory on the device that failed, as far as the error tells.
@@ -174,9 +180,12 @@ class VerdictWeigher {
     } else if (result_.verdict == Verdict::ok && result_.current) {
       unmodelled_.insert(
           unmodelled_.begin(),
-          {name, fmt::format(
-                     "the run ran out of memory, though {:.1f} GiB are predicted and would fit. {}",
-                     result_.current->prediction.peak_memory_gib, explain_logged_error(error))});
+          {.name = name,
+           .reason = fmt::format(
+               "the run ran out of memory, though {:.1f} GiB are predicted and would fit. {}",
+               result_.current->prediction.peak_memory_gib, explain_logged_error(error)),
+           .question = "Did the run have the whole memory of this kind of device to itself? If so, "
+                       "the job does not fit."});
       result_.notes.push_back(fmt::format("Line {} of the log: {}", error.line, error.text));
     } else {
       result_.notes.push_back(fmt::format(
@@ -187,7 +196,7 @@ class VerdictWeigher {
 
   void sort_out_unmodelled() {
     const auto bears = [&](const Unmodelled& one) {
-      return !is_confirmed_ && could_turn(one.bearing, result_.verdict);
+      return !is_confirmed_ && could_change(one.bearing, result_.verdict);
     };
     // Those with a bound count together.
     MemoryReach total;
@@ -198,8 +207,8 @@ class VerdictWeigher {
     }
     const bool is_safe = closest_ && holds_throughout(*closest_, result_.setting, total);
     for (Unmodelled& one : unmodelled_) {
-      const bool turns = bears(one) && !(one.reach && is_safe);
-      (turns ? result_.unmodelled : result_.disregarded).push_back(std::move(one));
+      const bool matters = bears(one) && !(one.reach && is_safe);
+      (matters ? result_.unmodelled : result_.disregarded).push_back(std::move(one));
     }
   }
 
@@ -228,35 +237,6 @@ class VerdictWeigher {
 
 void settle_verdict(std::vector<Unmodelled> unmodelled, CheckResult& result) {
   VerdictWeigher(std::move(unmodelled), result).run();
-}
-
-std::string list_names(const std::vector<Unmodelled>& unmodelled) {
-  constexpr size_t kMostNames = 6;
-  Words names;
-  for (const Unmodelled& one : unmodelled) {
-    if (std::ranges::count(names, one.name) == 0) names.push_back(one.name);
-    if (names.size() <= kMostNames) continue;
-    names.back() = "more";
-    break;
-  }
-  if (names.size() < 2) return join(names, "");
-  return fmt::format("{} and {}", join({names.begin(), names.end() - 1}, ", "), names.back());
-}
-
-std::vector<std::string> describe_unmodelled(const std::vector<Unmodelled>& unmodelled) {
-  std::map<std::string, Words> names_by_reason;
-  Words reasons;
-  for (const Unmodelled& one : unmodelled) {
-    if (!names_by_reason.contains(one.reason)) reasons.push_back(one.reason);
-    names_by_reason[one.reason].push_back(one.name);
-  }
-  Words lines;
-  for (const std::string& reason : reasons) {
-    const Words& names = names_by_reason[reason];
-    const char* link = !reason.starts_with("not ") ? ":" : names.size() == 1 ? " is" : " are";
-    lines.push_back(fmt::format("{}{} {}", join(names, ", "), link, reason));
-  }
-  return lines;
 }
 
 }  // namespace meshwright

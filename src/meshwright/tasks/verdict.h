@@ -8,9 +8,4 @@ namespace meshwright {
 /// all hangs on a vocabulary that the launch does not state, it is an Error that asks for it.
 void settle_verdict(std::vector<Unmodelled> unmodelled, CheckResult& result);
 
-/// `--a, --b and --c`, cut short if there are many.
-std::string list_names(const std::vector<Unmodelled>& unmodelled);
-/// A sentence for each reason, with all the names that have it.
-std::vector<std::string> describe_unmodelled(const std::vector<Unmodelled>& unmodelled);
-
 }  // namespace meshwright

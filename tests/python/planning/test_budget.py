@@ -1,6 +1,7 @@
 """Days and cost: --tokens, `size`, and a part of the cluster that is faster."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -127,13 +128,73 @@ def test_size_says_when_no_size_will_do(command):
     assert "cannot be run" in none.stdout
 
 
-def test_plan_says_when_part_of_the_cluster_is_faster(command):
+def test_size_tries_awkward_counts_below_its_limit():
+    """Four nodes miss this deadline, and five meet it with five pipeline stages."""
+    on_four, on_five = (
+        meshwright.plan(MODEL, **JOB, nodes=nodes, tokens="1t", top=1).plans[0].training.days
+        for nodes in (4, 5)
+    )
+    days = (on_four + on_five) / 2
+    for most in (5, 7):
+        chosen = meshwright.size(MODEL, **JOB, tokens="1t", days=days, max_nodes=most).chosen
+        assert chosen.nodes > 4
+        assert chosen.training.days <= days
+
+
+@pytest.mark.parametrize(
+    ("words", "phrase"),
+    [
+        ("--tp 3", "TP must divide the attention heads"),
+        ("--tp 16 --ep 2", "experts"),
+        ("--nodes 4", "--max-nodes"),
+        ("--devices 32", "--max-nodes"),
+        (
+            "--failures-per-1000-device-days 1000 --restart-seconds 86400 "
+            "--checkpoint-seconds 86400",
+            "never end",
+        ),
+    ],
+)
+def test_size_names_what_is_wrong_with_its_input(command, words, phrase):
+    done = command("size", *WORDS, "--tokens", "1t", *words.split())
+    assert done.returncode == 2
+    assert phrase in done.stderr
+
+
+def test_a_short_run_is_told_in_minutes_and_may_need_less_than_a_node(command):
+    done = command("size", *WORDS, "--tokens", "100m", "--days", "1", "--max-nodes", "1")
+    text = " ".join(done.stdout.split())
+    assert re.match(r"Cheapest within 1 day: .* tokens take \d+ min \(likely \d+ min to", text)
+    assert "Only whole nodes are tried" in text
+
+
+@pytest.mark.parametrize("days", [None, 40, 1])
+def test_the_report_of_size_has_a_row_and_a_dot_for_each_size(tmp_path, days):
+    page = tmp_path / "size.html"
+    result = meshwright.size(
+        MODEL, **JOB, tokens="1t", days=days, max_nodes=4, price_per_device_hour=2, report=page
+    )
+    card = page.read_text().split("Days against cost", 1)[1]
+    assert len(re.findall(r'<g class="point" aria-current', card)) == len(result.options)
+    for option in result.options:
+        marked = "true" if option == result.chosen else "false"
+        row = f'<tr aria-current="{marked}"><td>\\*?</td><td>{option.nodes}</td>'
+        assert re.search(f"{row}.*?<td>{option.training.cost:,.0f}</td>", card)
+    assert ("--tensor-model-parallel-size" in card) == (result.chosen is not None)
+
+
+def test_plan_finds_the_fastest_part_of_the_cluster(command):
+    """The batch has no factor of 5, but 20 nodes still beat 16, with five pipeline stages."""
     result = meshwright.plan(MODEL, **JOB, nodes=23, tokens="1t")
-    part = result.fewer_nodes
-    assert part.nodes == 16
-    assert part.step_seconds < result.plans[0].step_seconds
-    assert part.training == meshwright.plan(MODEL, **JOB, nodes=16, tokens="1t").plans[0].training
-    assert "(--nodes 16)" in " ".join(command("plan", *WORDS, "--nodes", "23").stdout.split())
+    plans = {
+        nodes: meshwright.plan(MODEL, **JOB, nodes=nodes, tokens="1t", top=1).plans[0]
+        for nodes in range(16, 23)
+    }
+    fastest = min(plans, key=lambda nodes: plans[nodes].step_seconds)
+    assert result.fewer_nodes.nodes == fastest == 20
+    assert result.fewer_nodes.step_seconds < result.plans[0].step_seconds
+    assert result.fewer_nodes.training == plans[fastest].training
+    assert "(--nodes 20)" in " ".join(command("plan", *WORDS, "--nodes", "23").stdout.split())
 
 
 def test_a_cluster_that_suits_no_split_is_offered_its_fastest_part():

@@ -67,7 +67,7 @@ def test_help_ends_in_an_example_that_works_anywhere(command, program, name, tmp
         (["plan", "gpt2", *JOB, "--tp=", "--pp", "2"], '"--tp=" needs a value'),
         (["plan", "-x", *JOB], 'does not expect the word "-x"'),
         (["plan", "gpt2", *JOB, "--no-tp"], 'has no option "--no-tp"'),
-        (["plan", "gpt2", *JOB, "--gpus", "256"], "--nodes N"),
+        (["plan", "gpt2", *JOB, "--gpus", "256"], "did you mean --devices?"),
         (["plan", "gpt2", *JOB, "--tp", "two"], '--tp must be a whole number, but is "two"'),
         (["plan", "gpt2", *JOB, "--nodes", "-1"], "--nodes must be from 1"),
         (["plan", "gpt2", *JOB, "--nodes", "1e12"], "beyond every limit"),

@@ -71,7 +71,7 @@ def test_the_doubt_comes_first_in_the_text_and_the_page(command, tmp_path):
     options = "--device", "h100-sxm", "--devices", 1, "--report", page
     finished = command("check", "-", *options, input=f"python pretrain_mamba.py {SMALL}")
     assert finished.returncode == 3
-    assert finished.stdout.startswith("Cannot tell: pretrain_mamba.py could turn the verdict.")
+    assert finished.stdout.startswith("Cannot tell: pretrain_mamba.py could change the verdict.")
     assert "Cannot tell" in page.read_text()
 
 
