@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/base/text.h"
+
 namespace meshwright::python {
 namespace {
 
@@ -38,12 +40,15 @@ nb::object field_property(nb::module_& module, const Field& field) {
   const bool adds_none = field.may_be_absent && !type.annotation.ends_with("None");
   const std::string signature =
       fmt::format("def {}(self) -> {}{}", field.name, type.annotation, adds_none ? " | None" : "");
+  std::string doc = field.meaning;
+  if (!type.choices.empty()) doc += fmt::format(" Values: {}.", join(type.choices, ", "));
   const nb::object getter = nb::cpp_function(
       [key = field.name, inner](const Record& record) {
         return as_records(record.values.attr("get")(key.c_str()), inner);
       },
-      nb::is_method(), nb::sig(signature.c_str()));
-  return nb::module_::import_("builtins").attr("property")(getter, nb::none(), nb::none(), "");
+      nb::is_method(), nb::sig(signature.c_str()), doc.c_str());
+  return nb::module_::import_("builtins")
+      .attr("property")(getter, nb::none(), nb::none(), doc.c_str());
 }
 
 }  // namespace

@@ -53,16 +53,17 @@ CalibrateResult run(const CalibrateCommand& command) {
 
 void list_fields(Fields& fields, const CalibrationErrors& errors) {
   fields.name("CalibrationErrors", "The errors on one kind of measurement, around the fit.");
-  fields.add("before", errors.before);
-  fields.add("after", errors.after);
+  fields.add("before", errors.before, "The errors with the device as it was given.");
+  fields.add("after", errors.after, "The errors with the fitted device.");
 }
 
 void list_fields(Fields& fields, const CalibrateResult& result) {
   fields.name("CalibrateResult", "The constants that a fit moved, and the errors around it.");
-  fields.add("device", result.device.name);
-  fields.add("fitted", result.fitted);
-  fields.add("errors", result.errors);
-  fields.add("warnings", result.warnings);
+  fields.add("device", result.device.name, "The name of the fitted device.");
+  fields.add("fitted", result.fitted, "The constants that the measurements moved.");
+  fields.add("errors", result.errors,
+             "One entry for each kind of measurement, such as step times.");
+  fields.add("warnings", result.warnings, "What you should know before you rely on the answer.");
 }
 
 void print(Terminal& terminal, const CalibrateResult& result) {

@@ -129,80 +129,107 @@ CheckResult run(const CheckCommand& command) {
 
 void list_fields(Fields& fields, const LaunchEdits& edits) {
   fields.name("LaunchEdits", "What to change in a launch, in its own trainer's options.");
-  fields.add("set", edits.set);
-  fields.add("drop", edits.drop);
-  fields.add("exports", edits.exports);
+  fields.add("set", edits.set, "Options to add or replace, each with its values.");
+  fields.add("drop", edits.drop, "Options to remove.");
+  fields.add("exports", edits.exports, "Environment variables to export, as NAME=VALUE.");
 }
 
 void list_fields(Fields& fields, const Fix& fix) {
   fields.name("Fix",
               "A change after which the job is accepted and fits, and the whole job after it.");
-  fields.add("change", fix.change);
-  fields.add("memory_saved_gib", fix.memory_saved_gib);
-  fields.add("seconds_lost", fix.seconds_lost);
-  fields.add("nodes", fix.nodes);
-  fields.add("edits", fix.edits);
+  fields.add("change", fix.change, "The change in words, such as \"TP 4, recompute layernorm\".");
+  fields.add("memory_saved_gib", fix.memory_saved_gib,
+             "GiB saved on the fullest rank. It is 0 if the job as written is refused.");
+  fields.add("seconds_lost", fix.seconds_lost,
+             "Seconds added to a step; negative if the fix is faster. It is 0 if the job as "
+             "written is refused.");
+  fields.add("nodes", fix.nodes, "The number of nodes that the fixed job runs on.");
+  fields.add("edits", fix.edits, "What to change in the launch.");
   list_fields(fields, fix.plan.strategy);
   list_fields(fields, fix.plan.prediction);
   list_launch_fields(fields, fix.plan);
-  fields.add_if_present("training", fix.plan.training);
+  fields.add_if_present(
+      "training", fix.plan.training,
+      "The days and cost of the whole run. It needs --tokens and a job that fits.");
 }
 
 void list_fields(Fields& fields, const Slip& slip) {
   fields.name("Slip", "A mistake of writing that stops the real launch, or loses part of it.");
-  fields.add("file", slip.file.empty() ? std::nullopt : std::optional(slip.file));
-  fields.add("line", slip.line == 0 ? std::nullopt : std::optional(slip.line));
-  fields.add("message", slip.message);
-  fields.add("fix", slip.fix);
+  fields.add("file", slip.file.empty() ? std::nullopt : std::optional(slip.file),
+             "The file that has the mistake; null for the file that is checked.");
+  fields.add("line", slip.line == 0 ? std::nullopt : std::optional(slip.line),
+             "The line of the mistake, from 1; null if it is not known.");
+  fields.add("message", slip.message, "What is wrong.");
+  fields.add("fix", slip.fix, "How to correct it.");
 }
 
 void list_fields(Fields& fields, const Unmodelled& unmodelled) {
-  fields.name("Unmodelled", "Something in a launch that could turn the verdict.");
-  fields.add("name", unmodelled.name);
-  fields.add("reason", unmodelled.reason);
-  fields.add("question", unmodelled.question);
+  fields.name("Unmodelled", "Something in a launch that could change the verdict.");
+  fields.add("name", unmodelled.name, "The flag, variable or file, as you wrote it.");
+  fields.add("reason", unmodelled.reason, "Why it could change the verdict.");
+  fields.add("question", unmodelled.question, "What to find out to settle the verdict.");
 }
 
 void list_fields(Fields& fields, const LoggedOutOfMemory& error) {
   fields.name("LoggedOutOfMemory", "The first out-of-memory error of a log.");
-  fields.add("line", error.line);
-  fields.add("text", error.text);
-  fields.add("requested_gib", error.requested_gib);
-  fields.add("allocated_gib", error.allocated_gib);
-  fields.add("capacity_gib", error.capacity_gib);
-  fields.add("free_gib", error.free_gib);
+  fields.add("line", error.line, "The line of the error in the log, from 1.");
+  fields.add("text", error.text, "The start of the error message.");
+  fields.add("requested_gib", error.requested_gib,
+             "The size of the allocation that failed, in GiB.");
+  fields.add("allocated_gib", error.allocated_gib, "What PyTorch had allocated by then, in GiB.");
+  fields.add("capacity_gib", error.capacity_gib,
+             "The device's memory as the error states it, in GiB.");
+  fields.add("free_gib", error.free_gib, "The free memory as the error states it, in GiB.");
 }
 
 void list_fields(Fields& fields, const CheckResult& result) {
   fields.name("CheckResult",
               "The verdict on a launch. The prediction is None for one that is refused.");
   const Strategy& strategy = result.strategy;
-  fields.add("ok", result.verdict == Verdict::ok);
-  fields.add("verdict", result.verdict);
-  fields.add("unmodelled", result.unmodelled);
-  fields.add("slips", result.launch.slips);
-  fields.add("problems", result.problems);
-  fields.add("fixes", result.fixes);
-  fields.add("more_nodes", result.more_nodes);
-  fields.add("longest_seq_length", result.longest_seq_length);
+  fields.add("ok", result.verdict == Verdict::ok, "Whether the verdict is ok.");
+  fields.add("verdict", result.verdict, "Whether the job will run.");
+  fields.add("unmodelled", result.unmodelled,
+             "What is not modelled and could change the verdict. It is empty unless the verdict is "
+             "cannot_tell.");
+  fields.add("slips", result.launch.slips,
+             "Typing mistakes that stop bash or the trainer's argument parser.");
+  fields.add("problems", result.problems,
+             "Each slip, then each rule that the job breaks or the rank that runs out of memory.");
+  fields.add("fixes", result.fixes,
+             "Changes that make the job run on the same cluster, cheapest first.");
+  fields.add("more_nodes", result.more_nodes,
+             "Your strategy on up to four times the nodes. If there is no other fix, any strategy "
+             "on the fewest nodes that fit.");
+  fields.add("longest_seq_length", result.longest_seq_length,
+             "For a job that does not fit, the longest sequence that would, in tokens.");
   list_fields(fields, result.setting);
-  fields.add("vocab", result.setting.model.vocab);
-  fields.add("job", result.setting.job);
+  fields.add("vocab", result.setting.model.vocab,
+             "The size of the vocabulary that the figures are for, in tokens.");
+  fields.add("job", result.setting.job, "The job as it was read from the launch.");
   list_fields(fields, strategy);
-  fields.add("stages", placed_stages(strategy));
+  fields.add("stages", placed_stages(strategy), "The pipeline stages in forward order.");
   fields.include(result.current ? std::optional(result.current->prediction) : std::nullopt);
-  fields.add_if_present("training", result.current ? result.current->training : std::nullopt);
-  fields.add("measured_step_seconds", result.launch.measured.step_seconds);
-  fields.add("measured_peak_memory_gib", result.launch.measured.peak_memory_gib);
-  fields.add("measured_out_of_memory", result.launch.measured.out_of_memory);
+  fields.add_if_present(
+      "training", result.current ? result.current->training : std::nullopt,
+      "The days and cost of the whole run. It needs --tokens and a job that fits.");
+  fields.add("measured_step_seconds", result.launch.measured.step_seconds,
+             "The step time that a log reports, in seconds.");
+  fields.add("measured_peak_memory_gib", result.launch.measured.peak_memory_gib,
+             "The most memory that any rank of a log reports as allocated, in GiB.");
+  fields.add("measured_out_of_memory", result.launch.measured.out_of_memory,
+             "The first out-of-memory error in a log.");
   fields.add("best_plan",
-             result.best ? std::optional(JobPlan{result.setting.job, *result.best}) : std::nullopt);
+             result.best ? std::optional(JobPlan{result.setting.job, *result.best}) : std::nullopt,
+             "For a job that runs, the fastest plan on the same cluster.");
   fields.add("edits_for_best_plan",
-             result.best ? std::optional(result.edits_for_best) : std::nullopt);
-  fields.add("ignored_flags", result.launch.ignored_flags);
-  fields.add("notes", result.notes);
-  fields.add("assumptions", result.assumptions);
-  fields.add("warnings", result.warnings);
+             result.best ? std::optional(result.edits_for_best) : std::nullopt,
+             "What to change in the launch to get best_plan.");
+  fields.add("ignored_flags", result.launch.ignored_flags,
+             "The flags of the launch that play no part in the prediction, such as --lr.");
+  fields.add("notes", result.notes, "Effects of the flags that you may not have intended.");
+  fields.add("assumptions", result.assumptions,
+             "What the answer takes for granted because the input did not say.");
+  fields.add("warnings", result.warnings, "What you should know before you rely on the answer.");
 }
 
 }  // namespace meshwright

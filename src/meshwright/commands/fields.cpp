@@ -15,8 +15,8 @@ void Fields::append(Field field, Json value) {
 
 void list_fields(Fields& fields, const Problem& problem) {
   fields.name("Problem", "Something wrong, and the way out.");
-  fields.add("message", problem.message);
-  fields.add("fix", problem.fix);
+  fields.add("message", problem.message, "What is wrong, with the values involved.");
+  fields.add("fix", problem.fix, "What to do about it.");
 }
 
 }  // namespace meshwright

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "meshwright/base/error.h"
@@ -15,10 +16,11 @@
 // A result lists its fields once, in a function beside it:
 //   void list_fields(Fields& fields, const Stage& stage) {
 //     fields.name("Stage", "One stage of a pipeline.");
-//     fields.add("decoders", stage.decoders);
+//     fields.add("decoders", stage.decoders, "The number of decoder layers.");
 //   }
-// That list gives its JSON and its typed Python class. The class is read off a default-constructed
-// value, so the list must not throw on one, and must name the same fields for every value.
+// That list gives its JSON, its typed Python class and its part of docs/reference/json.md. The
+// class is read off a default-constructed value, so the list must not throw on one, and must name
+// the same fields for every value.
 
 namespace meshwright {
 
@@ -33,11 +35,13 @@ struct FieldType {
   std::string annotation;  ///< As Python writes it, such as `list[Plan] | None`.
   /// Gives the fields of the listed type that the annotation names, if it names one.
   Fields (*record)() = nullptr;
+  std::vector<std::string> choices;  ///< The names of an enumeration.
 };
 
 struct Field {
   std::string name;
   FieldType (*type)() = nullptr;
+  std::string meaning;  ///< Whole sentences, with the unit.
   bool may_be_absent = false;
 };
 
@@ -54,14 +58,15 @@ class Fields {
   /// A bool, a number, text, a named enumeration or a listed type; or an optional (null if empty),
   /// a vector or a string-keyed map of these.
   template <class Value>
-  void add(std::string_view key, const Value& value) {
-    append({std::string(key), &type_of<Value>}, to_json(value));
+  void add(std::string_view key, const Value& value, std::string meaning) {
+    append({std::string(key), &type_of<Value>, std::move(meaning)}, to_json(value));
   }
 
   /// As add(), but JSON leaves the key out where there is no value.
   template <class Value>
-  void add_if_present(std::string_view key, const std::optional<Value>& value) {
-    fields_.push_back({std::string(key), &type_of<Value>, true});
+  void add_if_present(std::string_view key, const std::optional<Value>& value,
+                      std::string meaning) {
+    fields_.push_back({std::string(key), &type_of<Value>, std::move(meaning), true});
     if (value) values_.emplace_back(key, to_json(*value));
   }
 
@@ -128,13 +133,16 @@ FieldType type_of() {
     return {fields_of<Value>().class_name(), &fields_of<Value>};
   } else if constexpr (OptionalValue<Value>) {
     const FieldType inner = type_of<typename Value::value_type>();
-    return {inner.annotation + " | None", inner.record};
+    return {inner.annotation + " | None", inner.record, inner.choices};
   } else if constexpr (KeyedValues<Value>) {
     static_assert(!Listed<typename Value::value_type::second_type>);
     return {"dict[str, " + type_of<typename Value::value_type::second_type>().annotation + "]"};
   } else if constexpr (VectorValue<Value>) {
     const FieldType inner = type_of<typename Value::value_type>();
-    return {"list[" + inner.annotation + "]", inner.record};
+    return {"list[" + inner.annotation + "]", inner.record, inner.choices};
+  } else if constexpr (NamedEnum<Value>) {
+    constexpr auto kNames = names_of(Value{});
+    return {"str", nullptr, {kNames.begin(), kNames.end()}};
   } else if constexpr (std::same_as<Value, bool>) {
     return {"bool"};
   } else if constexpr (std::integral<Value>) {

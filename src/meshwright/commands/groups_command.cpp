@@ -47,10 +47,12 @@ Options options_of(RankGrid& grid) {
 
 void list_fields(Fields& fields, const GroupsResult& result) {
   fields.name("GroupsResult", "Megatron's process groups, by name.");
-  fields.add("world_size", result.grid.world_size);
-  fields.add("dp", result.grid.dp.value_or(1));
-  fields.add("rank_order", result.grid.rank_order.value_or(""));
-  fields.add("groups", result.groups);
+  fields.add("world_size", result.grid.world_size, "The number of ranks.");
+  fields.add("dp", result.grid.dp.value_or(1), "The data parallel size.");
+  fields.add("rank_order", result.grid.rank_order.value_or(""),
+             "The axes of a rank, fastest first.");
+  fields.add("groups", result.groups,
+             "For each kind of group, such as tp, the ranks of each group of that kind.");
 }
 
 void print(Terminal& terminal, const GroupsResult& result) {

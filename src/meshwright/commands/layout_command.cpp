@@ -88,25 +88,32 @@ Options options_of(LayoutRequest& request) {
 
 void list_fields(Fields& fields, const LayoutStage& stage) {
   fields.name("LayoutStage", "One stage of a pipeline layout.");
-  fields.add("pp_rank", stage.pp_rank);
-  fields.add("vpp_rank", stage.vpp_rank);
-  fields.add("layers", stage.layers);
-  fields.add("decoder_offset", stage.decoder_offset);
-  fields.add("decoder_ids", stage.decoder_ids);
+  fields.add("pp_rank", stage.pp_rank, "The pipeline rank that runs the stage, from 0.");
+  fields.add("vpp_rank", stage.vpp_rank, "Its place among that rank's virtual stages, from 0.");
+  fields.add("layers", stage.layers,
+             "One letter for each layer: E (embedding), t (decoder), m (MTP) or L (loss).");
+  fields.add("decoder_offset", stage.decoder_offset,
+             "The number of decoder layers before the stage.");
+  fields.add("decoder_ids", stage.decoder_ids, "The ids of its decoder layers, from 0.");
 }
 
 void list_fields(Fields& fields, const LayoutResult& result) {
   fields.name("LayoutResult", "A pipeline layout, and its stages in forward order.");
-  fields.add("layout", result.layout);
-  fields.add("hybrid_layer_pattern", result.hybrid_layer_pattern);
-  fields.add("valid", !result.problem);
-  fields.add_if_present("error", result.problem);
-  fields.add("pp", result.pp);
-  fields.add("vpp", result.vpp);
-  fields.add("mtp_standalone", result.mtp_standalone);
-  fields.add("stages", result.stages);
-  fields.add("assumptions", result.assumptions);
-  fields.add("warnings", result.warnings);
+  fields.add("layout", result.layout,
+             "The layout, as Megatron's --pipeline-model-parallel-layout takes it.");
+  fields.add("hybrid_layer_pattern", result.hybrid_layer_pattern,
+             "The same stages as Megatron's --hybrid-layer-pattern, for a model that takes one.");
+  fields.add("valid", !result.problem, "Whether Megatron accepts the layout.");
+  fields.add_if_present("error", result.problem, "Why Megatron would refuse the layout.");
+  fields.add("pp", result.pp, "The pipeline parallel size.");
+  fields.add("vpp", result.vpp, "The number of virtual stages on each pipeline rank.");
+  fields.add("mtp_standalone", result.mtp_standalone,
+             "Whether the MTP layers are on another pipeline rank than the last.");
+  fields.add("stages", result.stages,
+             "The stages in forward order; empty if the string cannot be read.");
+  fields.add("assumptions", result.assumptions,
+             "What the answer takes for granted because the input did not say.");
+  fields.add("warnings", result.warnings, "What you should know before you rely on the answer.");
 }
 
 void print(Terminal& terminal, const LayoutResult& result) {

@@ -99,23 +99,26 @@ PlanResult run(const PlanCommand& command) {
 
 void list_fields(Fields& fields, const Rejection& rejection) {
   fields.name("Rejection", "Why some ways to split the job are not among the plans.");
-  fields.add("reason", rejection.reason);
-  fields.add("count", rejection.count);
+  fields.add("reason", rejection.reason, "The reason, such as \"too large\".");
+  fields.add("count", rejection.count, "The number of splits that were rejected for it.");
 }
 
 void list_fields(Fields& fields, const WayToFit& way) {
   fields.name("WayToFit", "Options with which the job would fit, and the best plan under them.");
-  fields.add("kind", way.kind);
-  fields.add("options", way.options);
-  fields.add("plan", JobPlan{way.job, way.plan});
+  fields.add("kind", way.kind, "The kind of change.");
+  fields.add("options", way.options, "The words to add to the command line.");
+  fields.add("plan", JobPlan{way.job, way.plan}, "The fastest plan with those options.");
 }
 
 void list_fields(Fields& fields, const Shortfall& shortfall) {
   fields.name("Shortfall", "The strategy that comes closest to fitting, and how far off it is.");
-  fields.add("pp_rank", shortfall.pp_rank);
-  fields.add("over_gib", shortfall.over_gib);
-  fields.add("fewest_nodes", shortfall.fewest_nodes);
-  fields.add("ways", shortfall.ways);
+  fields.add("pp_rank", shortfall.pp_rank,
+             "The fullest pipeline rank of the strategy that needs the least memory.");
+  fields.add("over_gib", shortfall.over_gib,
+             "What that rank needs beyond the device's memory, in GiB.");
+  fields.add("fewest_nodes", shortfall.fewest_nodes,
+             "The fewest nodes on which the job fits; null if more nodes would not help.");
+  fields.add("ways", shortfall.ways, "Other options with which the job fits on the same devices.");
   list_fields(fields, shortfall.closest.strategy);
   list_fields(fields, shortfall.closest.prediction);
 }
@@ -127,14 +130,18 @@ void list_fields(Fields& fields, const PlanResult& result) {
   plans.reserve(result.plans.size());
   for (const Plan& found : result.plans) plans.push_back({result.setting.job, found});
   list_fields(fields, result.setting);
-  fields.add("plans", plans);
-  fields.add("fewer_nodes", result.fewer_nodes);
-  fields.add_if_present("error", result.problem);
-  fields.add_if_present("shortfall", result.shortfall);
-  fields.add("candidates", result.candidates);
-  fields.add("rejections", result.rejections);
-  fields.add("assumptions", result.assumptions);
-  fields.add("warnings", result.warnings);
+  fields.add("plans", plans, "The plans that fit with room to spare, best first.");
+  fields.add(
+      "fewer_nodes", result.fewer_nodes,
+      "A plan for part of the cluster, if that is faster or if only a part can run the job.");
+  fields.add_if_present("error", result.problem, "Why there is no plan, and the ways out.");
+  fields.add_if_present("shortfall", result.shortfall,
+                        "How far off the job is, if there is no plan for lack of memory.");
+  fields.add("candidates", result.candidates, "The number of strategies that were scored.");
+  fields.add("rejections", result.rejections, "Why other splits are not among the plans.");
+  fields.add("assumptions", result.assumptions,
+             "What the answer takes for granted because the input did not say.");
+  fields.add("warnings", result.warnings, "What you should know before you rely on the answer.");
 }
 
 void print(Terminal& terminal, const PlanResult& result) {

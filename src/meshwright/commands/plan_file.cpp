@@ -49,7 +49,7 @@ Cluster read_saved_cluster(const JsonField& field) {
 void save_plan(const std::filesystem::path& path, const SavedPlan& saved) {
   const Cluster& cluster = saved.setting.cluster;
   Fields fields;
-  fields.add("format_version", kPlanFormatVersion);
+  fields.add("format_version", kPlanFormatVersion, "The version of the file's format.");
   list_fields(fields, JobPlan{saved.setting.job, saved.plan});
   Json file = fields.take_json();
   file.set("model", model_to_json(saved.setting.model));

@@ -42,11 +42,15 @@ void list_fields(Fields& fields, const SizeResult& result) {
       "SizeResult",
       "Each cluster size worth having, smallest first, and the cheapest that meets `days`.");
   list_fields(fields, result.setting);
-  fields.add("options", result.options);
-  fields.add("chosen", result.chosen);
-  fields.add_if_present("error", result.problem);
-  fields.add("assumptions", result.assumptions);
-  fields.add("warnings", result.warnings);
+  fields.add("options", result.options,
+             "A plan for each cluster size worth having, smallest first.");
+  fields.add("chosen", result.chosen,
+             "The option with the fewest device hours that meets --days; null without a deadline, "
+             "or if none meets it.");
+  fields.add_if_present("error", result.problem, "Why no size fits or meets the deadline.");
+  fields.add("assumptions", result.assumptions,
+             "What the answer takes for granted because the input did not say.");
+  fields.add("warnings", result.warnings, "What you should know before you rely on the answer.");
 }
 
 void print(Terminal& terminal, const SizeResult& result) {

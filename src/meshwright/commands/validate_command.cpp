@@ -53,67 +53,86 @@ ValidateResult run(const ValidateCommand& command) {
 
 void list_fields(Fields& fields, const FittedConstant& constant) {
   fields.name("FittedConstant", "A constant before and after a fit.");
-  fields.add("name", constant.name);
-  fields.add("before", constant.before);
-  fields.add("after", constant.after);
+  fields.add(
+      "name", constant.name,
+      "The name of the constant. A device's constants have the names and units of a device file.");
+  fields.add("before", constant.before, "Its value before the fit.");
+  fields.add("after", constant.after, "Its value after the fit.");
 }
 
 void list_fields(Fields& fields, const ErrorSummary& errors) {
   fields.name("ErrorSummary", "Errors as fractions of the measured values.");
-  fields.add("name", errors.name);
-  fields.add("runs", errors.runs);
-  fields.add("mean_error", errors.mean_error);
-  fields.add("worst_error", errors.worst_error);
-  fields.add("bias", errors.bias);
+  fields.add("name", errors.name, "The set of measurements, such as a device or a grade.");
+  fields.add("runs", errors.runs, "The number of measurements.");
+  fields.add("mean_error", errors.mean_error, "The mean absolute error; 0.05 is 5%.");
+  fields.add("worst_error", errors.worst_error, "The largest absolute error, as a fraction.");
+  fields.add("bias", errors.bias,
+             "The mean signed error, as a fraction. Above 0, predictions are too high.");
 }
 
 void list_fields(Fields& fields, const PredictedRun& run) {
   fields.name("PredictedRun", "A run's prediction, beside what was measured.");
-  fields.add("id", run.id);
-  fields.add("step_seconds", run.step_seconds);
-  fields.add("step_seconds_range", run.step_seconds_range);
-  fields.add("peak_memory_gib", run.peak_memory_gib);
-  fields.add("fits", run.fits);
-  fields.add("measured_step_seconds", run.measured_step_seconds);
-  fields.add("measured_peak_memory_gib", run.measured_peak_memory_gib);
+  fields.add("id", run.id, "The run's id in the table.");
+  fields.add("step_seconds", run.step_seconds, "The predicted step time, in seconds.");
+  fields.add("step_seconds_range", run.step_seconds_range,
+             "The low and high ends of its range, in seconds.");
+  fields.add("peak_memory_gib", run.peak_memory_gib,
+             "The predicted peak of allocated memory, in GiB.");
+  fields.add("fits", run.fits, "Whether the run is predicted to fit.");
+  fields.add("measured_step_seconds", run.measured_step_seconds,
+             "The measured step time, in seconds.");
+  fields.add("measured_peak_memory_gib", run.measured_peak_memory_gib,
+             "The measured peak of allocated memory, in GiB.");
 }
 
 void list_fields(Fields& fields, const SweepSummary& sweep) {
   fields.name("SweepSummary", "How far behind a sweep's best run the one ranked first was.");
-  fields.add("name", sweep.name);
-  fields.add("runs", sweep.runs);
-  fields.add("loss", sweep.loss);
+  fields.add("name", sweep.name,
+             "The name of the sweep, a set of runs that differ only in strategy.");
+  fields.add("runs", sweep.runs, "The number of its runs.");
+  fields.add("loss", sweep.loss,
+             "The share of the best run's tokens a second that is lost by choosing the run that we "
+             "rank first.");
 }
 
 void list_fields(Fields& fields, const RangeSummary& ranges) {
   fields.name("RangeSummary", "The share of times in their range, and its median high over low.");
-  fields.add("held", ranges.held);
-  fields.add("median_ratio", ranges.median_ratio);
+  fields.add("held", ranges.held, "The share of measured step times that lie in their range.");
+  fields.add("median_ratio", ranges.median_ratio,
+             "The median of a range's high end divided by its low end.");
 }
 
 void list_fields(Fields& fields, const ValidationSummary& summary) {
   fields.name("ValidationSummary", "The errors over a table of runs.");
-  fields.add("by_grade", summary.by_grade);
-  fields.add("by_device", summary.by_device);
-  fields.add("by_family", summary.by_family);
-  fields.add("memory", summary.memory);
-  fields.add("ran", summary.ran);
-  fields.add("ran_and_predicted_to_fit", summary.ran_and_predicted_to_fit);
-  fields.add("out_of_memory", summary.out_of_memory);
-  fields.add("out_of_memory_and_predicted", summary.out_of_memory_and_predicted);
-  fields.add("sweeps", summary.sweeps);
-  fields.add("overall", summary.overall);
-  fields.add("superseded", summary.superseded);
-  fields.add("ranges", summary.ranges);
+  fields.add("by_grade", summary.by_grade,
+             "Errors of the step time for each grade of evidence, A to C.");
+  fields.add("by_device", summary.by_device,
+             "Errors of the step time for each device, over grades A and B.");
+  fields.add("by_family", summary.by_family,
+             "Errors of the step time for each family that the table names.");
+  fields.add("memory", summary.memory, "Errors of the peak memory.");
+  fields.add("ran", summary.ran, "The number of runs that did not run out of memory.");
+  fields.add("ran_and_predicted_to_fit", summary.ran_and_predicted_to_fit,
+             "How many of those are predicted to fit.");
+  fields.add("out_of_memory", summary.out_of_memory, "The number of runs that ran out of memory.");
+  fields.add("out_of_memory_and_predicted", summary.out_of_memory_and_predicted,
+             "How many of those are predicted not to fit.");
+  fields.add("sweeps", summary.sweeps, "How well each sweep of six or more runs was ranked.");
+  fields.add("overall", summary.overall, "Errors of the step time over grades A and B.");
+  fields.add("superseded", summary.superseded,
+             "Errors of the runs that were repeated under later software. The other summaries of "
+             "step times omit them.");
+  fields.add("ranges", summary.ranges, "How well the ranges held the runs of overall.");
 }
 
 void list_fields(Fields& fields, const ValidateResult& result) {
   fields.name("ValidateResult", "Predictions for a table of runs, and their errors.");
-  fields.add("runs", result.runs);
-  fields.add("summary", result.summary);
-  fields.add("fitted", result.fitted);
-  fields.add("warnings", result.warnings);
-  fields.add("left_out", result.left_out);
+  fields.add("runs", result.runs, "The prediction for each run, in the table's order.");
+  fields.add("summary", result.summary, "The errors over the whole table.");
+  fields.add("fitted", result.fitted,
+             "If runs were left out, the constants of a fit to all of the runs.");
+  fields.add("warnings", result.warnings, "What you should know before you rely on the answer.");
+  fields.add("left_out", result.left_out, "What the fit behind each prediction has not seen.");
 }
 
 }  // namespace meshwright

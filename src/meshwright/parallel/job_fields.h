@@ -78,9 +78,16 @@ inline constexpr auto kJobFields = std::tuple{
                 .option = "fused-kernels",
                 .help = "Fused rotary, activation and gradient accumulation; on by default.",
                 .is_software = true}},
-    TableField{&Job::fused_norm, {.key = "fused_norm"}},
-    TableField{&Job::scatter_pipeline_tensors, {.key = "scatter_pipeline_tensors"}},
-    TableField{&Job::gather_logits, {.key = "gather_logits"}},
+    TableField{&Job::fused_norm, {.key = "fused_norm", .help = "Whether norms are fused kernels."}},
+    TableField{&Job::scatter_pipeline_tensors,
+               {.key = "scatter_pipeline_tensors",
+                .help = "Without sequence parallelism, each TP rank still sends only its share "
+                        "between pipeline stages. Only run tables set it."}},
+    TableField{
+        &Job::gather_logits,
+        {.key = "gather_logits",
+         .help =
+             "Every TP rank computes the loss over the whole vocabulary. Only run tables set it."}},
     TableField{&Job::grad_reduce_in_bf16,
                {.key = "grad_reduce_in_bf16",
                 .option = "grad-reduce-in-bf16",
@@ -109,8 +116,13 @@ inline constexpr auto kJobFields = std::tuple{
                 .aliases = "force-load-balancing",
                 .help = "Replace the router's choices by even ones, as benchmarks do.",
                 .is_software = true}},
-    TableField{&Job::routing_imbalance_given, {.key = "routing_imbalance_given"}},
-    TableField{&Job::memory_headroom_given, {.key = "memory_headroom_given"}},
+    TableField{&Job::routing_imbalance_given,
+               {.key = "routing_imbalance_given",
+                .help = "Makes a routing_imbalance of 1 count as given, and not as the default."}},
+    TableField{
+        &Job::memory_headroom_given,
+        {.key = "memory_headroom_given",
+         .help = "Makes a memory_headroom_gib of 0 count as given, and not as the default."}},
     TableField{&Job::fp8_recipe,
                {.key = "fp8_recipe",
                 .option = "fp8-recipe",
@@ -130,7 +142,11 @@ inline constexpr auto kJobFields = std::tuple{
                 .aliases = "moe-deepep-num-sms moe-hybridep-num-sms",
                 .help = "The SMs that DeepEP or HybridEP takes; by default its own number.",
                 .is_software = true}},
-    TableField{&Job::compiled_cross_entropy, {.key = "compiled_cross_entropy"}},
+    TableField{
+        &Job::compiled_cross_entropy,
+        {.key = "compiled_cross_entropy",
+         .help =
+             "Megatron's own loss is compiled into a few kernels. Only run tables turn it off."}},
     TableField{&Job::lora_rank,
                {.key = "lora_rank",
                 .option = "lora-rank",
@@ -183,8 +199,14 @@ inline constexpr auto kJobFields = std::tuple{
                {.key = "host_memory_gib",
                 .option = "host-memory-gib",
                 .help = "What one host has for offloaded tensors. Without it, any amount fits."}},
-    TableField{&Job::foreach_optimizer, {.key = "foreach_optimizer"}},
-    TableField{&Job::fsdp_root_holds_ends, {.key = "fsdp_root_holds_ends"}},
+    TableField{&Job::foreach_optimizer,
+               {.key = "foreach_optimizer",
+                .help = "PyTorch's foreach AdamW, which has an fp32 temporary for each parameter. "
+                        "Only run tables set it."}},
+    TableField{&Job::fsdp_root_holds_ends,
+               {.key = "fsdp_root_holds_ends",
+                .help = "FSDP gathers the embedding, the last norm and the head as one unit. Only "
+                        "run tables set it."}},
 };
 
 static_assert(std::tuple_size_v<decltype(kJobFields)> == member_count<Job>());
