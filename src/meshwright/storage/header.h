@@ -11,7 +11,7 @@
 #include "meshwright/storage/tensor_info.h"
 
 // The header of a checkpoint file: that of safetensors, with our own entries in its metadata.
-// docs/checkpoints.md describes the format.
+// docs/checkpoint-format.md describes the format.
 
 namespace meshwright::storage {
 

@@ -10,7 +10,7 @@
 
 // A whole job's checkpoint is a folder with a subfolder for each save: save-1, save-2 and so on.
 // A save is made of parts, which are checkpoint folders, and save.json, which ties them together.
-// It gets its name only once it is complete. docs/checkpoints.md describes the format.
+// It gets its name only once it is complete. docs/checkpoint-format.md describes the format.
 
 namespace meshwright::storage {
 

@@ -1,1 +1,1 @@
-"""A whole job's checkpoint. docs/checkpoints.md describes the format."""
+"""A whole job's checkpoint. docs/checkpoint-format.md describes the format."""
