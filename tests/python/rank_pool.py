@@ -161,13 +161,14 @@ def _call(module_name, source, call):
 
 def _destroy_subgroups():
     import torch.distributed as dist
-    from torch.distributed.tensor import DTensor, debug
+    from torch.distributed.tensor import DTensor, _redistribute, debug
 
     # The cache would hand a later test an equal mesh, with dead groups.
     if hasattr(debug, "_clear_sharding_prop_cache"):
         debug._clear_sharding_prop_cache()
-    else:  # PyTorch 2.7.
+    else:  # Up to PyTorch 2.9.
         DTensor._op_dispatcher.sharding_propagator.propagate_op_sharding.cache.cache_clear()
+        _redistribute._gen_transform_infos.cache_clear()
     gc.collect()
     dist.barrier()
     for group in list(dist.distributed_c10d._world.pg_map):

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
-DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 # Ampere. On older NVIDIA GPUs Triton multiplies without the tensor cores.
 _LEAST_CAPABILITY = (8, 0)
 
@@ -27,21 +26,29 @@ def obstacle(device: torch.device) -> str | None:
         return "Triton is not installed"
     if device.type == "cpu":
         advice = "on a CPU, Triton needs TRITON_INTERPRET=1 from the start of the process"
-        return None if is_interpreted() else advice
+        return _outdated() if is_interpreted() else advice
     if not is_gpu(device):
         return f"the kernels are for NVIDIA and AMD GPUs, and not for {device.type}"
     if is_interpreted():
         return "with TRITON_INTERPRET=1 the kernels take CPU tensors only"
     if not torch.version.hip and torch.cuda.get_device_capability(device) < _LEAST_CAPABILITY:
         return "the kernels need compute capability 8.0 or later"
+    return _outdated()
+
+
+def _outdated() -> str | None:
+    """PyTorch 2.7 to 2.9 come with an older Triton."""
+    version = importlib.import_module("triton").__version__
+    if tuple(map(int, version.split(".")[:2])) < (3, 6):
+        return f"the kernels need Triton 3.6 or later, but this is {version}"
     return None
 
 
 def failure_of(check: Callable[[], None], device: torch.device) -> str | None:
     """The obstacle, or else what `check` raises. A compiler may raise anything."""
-    if reason := obstacle(device):
-        return reason
     try:
+        if reason := obstacle(device):
+            return reason
         check()
     except Exception as error:
         return f"their check failed with {type(error).__name__}: {error}"
@@ -51,8 +58,3 @@ def failure_of(check: Callable[[], None], device: torch.device) -> str | None:
 def launching_on(device: torch.device) -> AbstractContextManager[object]:
     """Triton launches on the current device, wherever the tensors lie."""
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
-
-
-def name_of(dtype: torch.dtype) -> str:
-    """How the kernels are told an element type."""
-    return str(dtype).removeprefix("torch.")

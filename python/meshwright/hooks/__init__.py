@@ -1,4 +1,7 @@
-"""DDP communication hooks, with the names and arguments of PyTorch's."""
+"""Communication hooks for `DistributedDataParallel` (DDP), which compress its gradients.
+
+They have the names and arguments of PyTorch's. Register one with `ddp.register_comm_hook`.
+"""
 
 import torch
 

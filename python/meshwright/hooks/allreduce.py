@@ -17,4 +17,9 @@ def allreduce_hook(
     gradients.div_(group.size())  # Before the sum, which could overflow.
     summed: torch.futures.Future[list[torch.Tensor]]
     summed = dist.all_reduce(gradients, group=group, async_op=True).get_future()
-    return summed.then(lambda done: done.value()[0])
+
+    def result(done: torch.futures.Future[list[torch.Tensor]]) -> torch.Tensor:
+        (values,) = done.value()
+        return gradients if gradients.is_complex() else values  # Which would be pairs of reals.
+
+    return summed.then(result)

@@ -92,7 +92,7 @@ def _orthonormal(factors: list[torch.Tensor]) -> torch.Tensor:
     noise = basis.norm(dim=2, keepdim=True) * _running.LEAST_INDEPENDENT_SHARE
     for k in range(basis.shape[1]):
         row, earlier = basis[:, k : k + 1], basis[:, :k]
-        # Twice, since fp32 leaves a nearly dependent row far from orthogonal. No matrix product
+        # Twice, since fp32 leaves a nearly dependent row far from orthogonal. No matmul
         # here: a GPU may run those in TF32.
         for _ in range(2 if k else 0):
             row -= ((earlier * row).sum(2, keepdim=True) * earlier).sum(1, keepdim=True)

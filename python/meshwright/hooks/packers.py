@@ -12,9 +12,10 @@ import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from meshwright import _running, _triton
+from meshwright._dtypes import KERNEL_DTYPES, at_least_fp32, dtype_name
 from meshwright._running import BLOCK_ELEMENTS, BlockLayout
 
-from .buckets import runs_natively, working_dtype
+from .buckets import runs_natively
 
 # The tensor back end's fp32 temporaries take 24 bytes an element, so 200 MiB for this many blocks.
 _MOST_TENSOR_BLOCKS = 1 << 15
@@ -32,7 +33,7 @@ def packer_for(gradients: torch.Tensor, layout: BlockLayout, wire: torch.dtype) 
     """Ranks need not agree on it, since all give messages of one format."""
     if runs_natively(gradients):
         return NativePacker(gradients, layout, wire)
-    is_eligible = _triton.is_gpu(gradients.device) and gradients.dtype in _triton.DTYPES
+    is_eligible = _triton.is_gpu(gradients.device) and gradients.dtype in KERNEL_DTYPES
     if is_eligible and _kernels_pass(gradients.device, gradients.dtype, wire):
         from .triton_packer import TritonPacker
 
@@ -79,7 +80,7 @@ def largest_sendable(dtype: torch.dtype, wire: torch.dtype) -> float:
 
 class NativePacker:
     def __init__(self, gradients: torch.Tensor, layout: BlockLayout, wire: torch.dtype) -> None:
-        self._bucket, self._layout, self._wire = to_dlpack(gradients), layout, _triton.name_of(wire)
+        self._bucket, self._layout, self._wire = to_dlpack(gradients), layout, dtype_name(wire)
         self._threads = torch.get_num_threads()
 
     def pack(self, first_block: int, message: torch.Tensor) -> None:
@@ -102,11 +103,11 @@ class TensorPacker:
 
     def __init__(self, gradients: torch.Tensor, layout: BlockLayout, wire: torch.dtype) -> None:
         self._gradients, self._layout, self._wire = gradients, layout, wire
-        self._dtype = working_dtype(gradients)
+        self._dtype = at_least_fp32(gradients.dtype)
         self._integer = torch.int64 if self._dtype == torch.float64 else torch.int32
         self._fraction_bits = -round(math.log2(torch.finfo(self._dtype).eps))
         self._least_exponent = round(math.log2(torch.finfo(self._dtype).tiny))
-        self._top, self._scales_up = _running.scale_rule(_triton.name_of(wire))
+        self._top, self._scales_up = _running.scale_rule(dtype_name(wire))
         self._limit = largest_sendable(gradients.dtype, wire)
 
     def pack(self, first_block: int, message: torch.Tensor) -> None:

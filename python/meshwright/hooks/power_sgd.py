@@ -7,9 +7,10 @@ import torch
 from torch._C._distributed_c10d import GradBucket
 
 from meshwright import _running
+from meshwright._dtypes import at_least_fp32
 
 from .allreduce import allreduce_hook
-from .buckets import runs_natively, working_dtype
+from .buckets import as_reals, runs_natively
 from .exchange import Exchange
 from .low_rank import Matrix, NativePhases, TensorPhases
 from .power_sgd_memory import Batch, random_factor
@@ -29,7 +30,10 @@ def powerSGD_hook(state: PowerSGDState, bucket: GradBucket) -> torch.futures.Fut
 def batched_powerSGD_hook(
     state: PowerSGDState, bucket: GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
-    """Approximates the whole bucket as one square matrix: fewer operations, and far less exact."""
+    """Approximates the whole bucket at low rank, as one square matrix.
+
+    It takes fewer operations than `powerSGD_hook`, and is far less exact.
+    """
     return _run(state, bucket, _add_squares)
 
 
@@ -38,7 +42,7 @@ class _BucketStep:
 
     def __init__(self, state: PowerSGDState, gradients: torch.Tensor) -> None:
         self.state = state
-        self._like = gradients.new_empty(0, dtype=working_dtype(gradients))
+        self._like = gradients.new_empty(0, dtype=at_least_fp32(gradients.dtype))
         self._native = state.backend != "tensor" and runs_natively(gradients)
         if state.backend == "native" and not self._native:
             raise ValueError(
@@ -135,10 +139,11 @@ def _run(
     if state.iter < state.start_powerSGD_iter or gradients.is_sparse:
         done = allreduce_hook(group, bucket)
     else:
-        step = _BucketStep(state, gradients)
-        views = gradients.split_with_sizes([state._memory.size_of(slot) for slot in slots])
+        reals = as_reals(gradients)
+        step = _BucketStep(state, reals)
+        views = reals.split_with_sizes([state._memory.size_of(slot) for slot in slots])
         add(step, dict(zip(slots, views, strict=True)), parameters)
-        state.total_numel_before_compression += gradients.numel()
+        state.total_numel_before_compression += reals.numel()
         done = submit(group, gradients, step.run, step.memories())
     state.maybe_increase_iter(bucket)
     return done

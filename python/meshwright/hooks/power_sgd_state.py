@@ -41,13 +41,14 @@ class PowerSGDState:
 
     Args:
         process_group: The ranks to average over; None for all.
-        matrix_approximation_rank: Higher is more exact and sends more.
+        matrix_approximation_rank: The rank of the factors. A higher one is more exact, and sends
+            more.
         start_powerSGD_iter: Earlier steps use a plain all-reduce.
-        min_compression_rate: A matrix that would shrink by no more than this is sent whole.
+        min_compression_rate: A matrix that would shrink by no more than this factor is sent whole.
         use_error_feedback: Add what one step left out to the next.
         warm_start: Start each step from the factor that the last one found.
         orthogonalization_epsilon: Has no effect: a zero column is handled exactly.
-        random_seed: Of the starting factors; the same on every rank.
+        random_seed: The seed of the starting factors. It must be the same on every rank.
         compression_stats_logging_frequency: Steps between reports to the logger `meshwright.hooks`.
         batch_tensors_with_same_shape: Fewer launches on the tensor back end, whose last bits may
             then depend on the buckets.
@@ -101,7 +102,10 @@ class PowerSGDState:
         self._origin: dict[str, Any] | None = None
 
     def compression_stats(self) -> tuple[float, int, int]:
-        """The compression rate (0 before any), and the elements before and after."""
+        """Returns the compression rate so far, and the numbers of elements before and after.
+
+        The rate is 0 until a step has been compressed.
+        """
         before, after = self.total_numel_before_compression, self.total_numel_after_compression
         return before / after if after else 0, before, after
 
@@ -117,7 +121,7 @@ class PowerSGDState:
             self.next_stats_report = self.iter + self.compression_stats_logging_frequency
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy on the host of everything but the process group and the back end."""
+        """Returns a copy on the host of everything except the process group and the back end."""
         return {
             "format_version": _FORMAT_VERSION,
             **{name: _plain(getattr(self, name)) for name in _OPTIONS + _COUNTERS},
@@ -126,7 +130,7 @@ class PowerSGDState:
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Takes the saved options too, as an optimizer does. A refusal changes nothing."""
+        """Restores a `state_dict()`, options included. If it raises, nothing has changed."""
         version = state_dict.get("format_version")
         if version != _FORMAT_VERSION:
             raise ValueError(

@@ -9,7 +9,7 @@ from torch._C._distributed_c10d import GradBucket
 from meshwright import _running
 
 from .allreduce import allreduce_hook
-from .buckets import size_in_bucket
+from .buckets import as_reals, size_in_bucket
 from .exchange import Exchange, group_or_world
 from .packers import Packer, packer_for
 from .queue import submit
@@ -29,7 +29,7 @@ def fp16_compress_hook(
 def bf16_compress_hook(
     process_group: dist.ProcessGroup | None, bucket: GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
-    """Like `fp16_compress_hook`, in bfloat16: an error 8 times as large, at any magnitude."""
+    """Like `fp16_compress_hook`, but sends bfloat16, whose error is 8 times as large."""
     return _compress(process_group, bucket, torch.bfloat16)
 
 
@@ -46,7 +46,7 @@ def _compress(
     if isinstance(bucket, tuple):
         # DDP's Python reducer passes (gradient, parameter), and does not wait for the future.
         gradient = bucket[0].detach()
-        done = _average(group, gradient.contiguous().view(-1), [gradient.numel()], wire)
+        done = _average(group, gradient.contiguous().view(-1), [size_in_bucket(gradient)], wire)
         gradient.copy_(done.wait().view_as(gradient))
         return done
     if bucket.buffer().is_sparse:
@@ -58,9 +58,9 @@ def _compress(
 def _average(
     group: dist.ProcessGroup, gradients: torch.Tensor, sizes: list[int], wire: torch.dtype
 ) -> torch.futures.Future[torch.Tensor]:
-    layout = _running.BlockLayout(sizes)
-    packer = packer_for(gradients, layout, wire)
-    pieces = _pieces(layout, gradients, group.size()) if group.size() > 1 else []
+    layout, reals = _running.BlockLayout(sizes), as_reals(gradients)
+    packer = packer_for(reals, layout, wire)
+    pieces = _pieces(layout, reals, group.size()) if group.size() > 1 else []
     start = _start_swap if _running.swaps_whole_messages(group.size()) else _start_scatter
 
     def job(exchange: Exchange) -> None:

@@ -10,6 +10,7 @@ import triton
 import triton.language as tl
 
 from meshwright import _running, _triton
+from meshwright._dtypes import dtype_name
 from meshwright._triton.elements import magnitude_bits, narrow, power_of_two, widen
 
 from .packers import largest_sendable
@@ -142,7 +143,7 @@ class TritonPacker:
         self._bucket = gradients if is_fp32 else gradients.view(torch.int16)
         self._runs = tuple(layout.elements_in(0, layout.blocks))
         self._blocks = layout.blocks
-        self._dtype, self._wire = _triton.name_of(gradients.dtype), _triton.name_of(wire)
+        self._dtype, self._wire = dtype_name(gradients.dtype), dtype_name(wire)
         top, scales_up = _running.scale_rule(self._wire)
         least = _LEAST_EXPONENT.value if scales_up else 0
         self._scaling = largest_sendable(gradients.dtype, wire), top, least

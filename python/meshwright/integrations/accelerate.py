@@ -1,4 +1,4 @@
-"""Has Accelerate's save_state() hold the state of every rank."""
+"""Makes Accelerate's checkpoints hold the optimizer state of every rank."""
 
 from typing import Any
 
@@ -10,9 +10,11 @@ __all__ = ["consolidate_on_save"]
 
 
 def consolidate_on_save(accelerator: Any) -> RemovableHandle:
-    """save_state() writes the main process's state_dict, and `process_group=` leaves that a part.
+    """Makes `accelerator.save_state()` collect the optimizer state of all ranks before it saves.
 
-    After this call it first consolidates each of our optimizers that `accelerator` has prepared.
+    Call it once if an optimizer has `process_group=`. Accelerate saves only the main process's
+    `state_dict()`, which would otherwise lack the state that other ranks own. Returns a handle
+    whose `remove()` undoes the call.
     """
 
     def consolidate(*models_weights_and_folder: Any) -> None:

@@ -24,9 +24,9 @@ _configured: Swap | None = None
 
 
 def configure(swap: str | os.PathLike[str] | None, swap_times: int = 16) -> None:
-    """Sets `swap` and `swap_times`, as for Muon, in place of the flags.
+    """Turns swap on without Megatron's flags. `swap` and `swap_times` are as for `Muon`.
 
-    It is for a program that calls get_megatron_optimizer() itself, and must come before that.
+    A program that calls `get_megatron_optimizer()` itself must call this first.
     """
     global _configured
     check_swap_options(swap, swap_times)

@@ -29,7 +29,11 @@ def _options(config: _SharedConfig) -> dict[str, Any]:
 
 
 class Muon(optim.Muon, BaseOptimizer):  # type: ignore[misc]
-    """meshwright.optim.Muon. It finds the sharding of each DTensor by itself."""
+    """`meshwright.optim.Muon` for torchtitan, which builds it from a `Muon.Config`.
+
+    The config's `pattern` chooses the parameters by name. Its other fields are Muon's arguments and
+    group keys. The sharding of each parameter is found automatically.
+    """
 
     @dataclass(kw_only=True, slots=True)
     class Config(_SharedConfig):
@@ -59,7 +63,10 @@ class Muon(optim.Muon, BaseOptimizer):  # type: ignore[misc]
 
 
 class AdamW(optim.AdamW, BaseOptimizer):  # type: ignore[misc]
-    """meshwright.optim.AdamW, for the other parameters when their state is to be swapped too."""
+    """`meshwright.optim.AdamW` for torchtitan, which builds it from an `AdamW.Config`.
+
+    Use it for the parameters that Muon does not take, if their state should be swapped too.
+    """
 
     @dataclass(kw_only=True, slots=True)
     class Config(_SharedConfig):

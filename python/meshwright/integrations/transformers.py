@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import transformers
-from transformers.trainer import SCHEDULER_NAME
+from transformers.trainer import OPTIMIZER_NAME, SCHEDULER_NAME
 from transformers.training_args import ParallelMode
 
 from meshwright.optim import Muon
@@ -22,14 +22,16 @@ _UNSHARDED_FILE = "state.safetensors"
 
 
 class MuonTrainer(transformers.Trainer):
-    """Trains with `Muon.for_model`, or with one of our optimizers that is passed in `optimizers`.
+    """A `transformers.Trainer` that trains with `Muon.for_model`, and saves every rank's state.
 
+    It takes all of Trainer's arguments, and a Meshwright optimizer in `optimizers` works too.
     To combine it with a subclass of Trainer, write `class Mine(MuonTrainer, SFTTrainer): ...`.
 
     Args:
-        muon: Arguments of `Muon.for_model`. By default the learning rate, the weight decay and
-            AdamW's options are those of the TrainingArguments, the shape factor is
-            "match_rms_adamw", norms and biases do not decay, and DDP's ranks share the work.
+        muon: Arguments of `Muon.for_model`, such as {"swap": "host", "master_weights": True}. By
+            default, Muon and AdamW each take their options from the `TrainingArguments`, the shape
+            factor is "match_rms_adamw", norms and biases do not decay, and under DDP the ranks
+            share the work.
     """
 
     def __init__(self, *args: Any, muon: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
@@ -43,7 +45,7 @@ class MuonTrainer(transformers.Trainer):
         self._muon_options = dict(muon or {})
 
     def create_scheduler(self, *args: Any, **kwargs: Any) -> Any:
-        """It is called once the optimizer is final, and before the first step."""
+        """As in Trainer. Once the optimizer is final, it also refuses what could not be saved."""
         optimizer = self._with_own_files()
         if self.args.save_on_each_node and optimizer is not None and optimizer._peers().groups:
             raise ValueError(
@@ -53,20 +55,21 @@ class MuonTrainer(transformers.Trainer):
         return super().create_scheduler(*args, **kwargs)
 
     def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+        """Builds the optimizer with `Muon.for_model`, unless one was given."""
         if self.optimizer is not None or self.optimizer_cls_and_kwargs is not None:
             return super().create_optimizer(model)
         model, args = self.model if model is None else model, self.args
         is_sharded = self.is_fsdp_enabled or any(map(is_dtensor, model.parameters()))
         is_replicated = args.parallel_mode == ParallelMode.DISTRIBUTED and not is_sharded
+        rates = {"lr": args.learning_rate, "weight_decay": args.weight_decay}
         options = {
-            "lr": args.learning_rate,
-            "weight_decay": args.weight_decay,
+            **rates,
             "adjust_lr_fn": "match_rms_adamw",  # So one learning rate suits both rules.
             "decay_norms": False,
             "process_group": dist.group.WORLD if is_replicated else None,
             **self._muon_options,
         }
-        adamw = {"betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
+        adamw = {**rates, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
         options["adamw"] = adamw | dict(self._muon_options.get("adamw") or {})
         self.optimizer = Muon.for_model(model, **options)
         return self.optimizer
@@ -96,11 +99,25 @@ class MuonTrainer(transformers.Trainer):
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         """Trainer's own load would also bring all swapped state to the device."""
         optimizer, folder = self._with_own_files(), Path(checkpoint or "") / _FOLDER
-        if checkpoint is None or optimizer is None or not folder.is_dir():
+        if checkpoint is None or optimizer is None:
             super()._load_optimizer_and_scheduler(checkpoint)
+            return
+        if not folder.is_dir():
+            self._load_from_plain_trainer(checkpoint)
             return
         file = folder / _UNSHARDED_FILE
         optimizer.load_state_dict_from_file(file if file.exists() else folder)
         if self.lr_scheduler is not None:
             saved = torch.load(folder.parent / SCHEDULER_NAME, weights_only=True)
             self.lr_scheduler.load_state_dict(saved)
+
+    def _load_from_plain_trainer(self, checkpoint: str) -> None:
+        try:
+            super()._load_optimizer_and_scheduler(checkpoint)
+        except ValueError as misfit:
+            raise ValueError(
+                f"{Path(checkpoint) / OPTIMIZER_NAME} holds the state of another optimizer, such "
+                "as Trainer's AdamW, which this one cannot take over; to go on from its weights, "
+                f'build the model with from_pretrained("{checkpoint}"), and train into a new '
+                "output_dir without resume_from_checkpoint"
+            ) from misfit

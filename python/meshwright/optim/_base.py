@@ -64,7 +64,10 @@ class StatefulOptimizer(torch.optim.Optimizer):
 
     @property
     def state(self) -> defaultdict[torch.Tensor, Any]:
-        """The state of each parameter, once it is made. Under swap its tensors are the mirrors."""
+        """The state of each parameter, from the first step or load on.
+
+        With swap, its tensors are on the host. They may be read and written between steps.
+        """
         if not self._has_all_state and not self._closed and dcp.is_calling():
             self._create_state()
         self._holder.release()
@@ -79,8 +82,10 @@ class StatefulOptimizer(torch.optim.Optimizer):
 
     @property
     def interrupted(self) -> bool:
-        """Whether a step or a load stopped halfway. Saves refuse until a load, or until you set it
-        to False."""
+        """Whether an exception stopped a step or a load halfway.
+
+        Saves then raise, until you load a checkpoint or set this to False.
+        """
         return self._holder.guard.is_torn
 
     @interrupted.setter
@@ -93,9 +98,11 @@ class StatefulOptimizer(torch.optim.Optimizer):
         super().add_param_group(param_group)
 
     def state_dict(self) -> dict[str, Any]:
-        """As in torch.optim, but without callbacks. Under swap its tensors are the mirrors.
+        """Returns the state and the groups, as in `torch.optim`, but without functions.
 
-        With owners it holds this rank's part, and warns, unless it was just consolidated.
+        Its tensors are the optimizer's own, and with swap they are on the host. With
+        `process_group` it holds only the state that this rank owns, and warns about that, unless
+        `consolidate_state_dict` has just collected the rest.
         """
         for before in self._optimizer_state_dict_pre_hooks.values():
             before(self)
@@ -115,7 +122,7 @@ class StatefulOptimizer(torch.optim.Optimizer):
         return packed
 
     def consolidate_state_dict(self, to: int = 0) -> None:
-        """Has state_dict() on rank `to` of the process group hold the state of all owners.
+        """Collects every rank's state on rank `to` of the process group, for its `state_dict()`.
 
         Every rank must call this. The others' state stays on that rank's host until the next step.
         DTensors stay sharded, and without a process group it does nothing.
@@ -133,11 +140,11 @@ class StatefulOptimizer(torch.optim.Optimizer):
             self._collected = consolidation.collect(slots, self._current_states(slots), group, to)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Copies in a state_dict of this class or of its twin in torch.optim.
+        """Copies in a `state_dict` of this class, or of the class of that name in `torch.optim`.
 
-        State keeps its dtype, options that were not saved keep their values, and masters are
-        written into their weights. One that does not fit is a ValueError, and changes nothing.
-        With owners, every rank must call this.
+        The state keeps its dtype, options that were not saved keep their values, and master weights
+        are copied into the model's weights. A `state_dict` that does not fit raises `ValueError`,
+        and changes nothing. With `process_group`, every rank must call this.
         """
         saved = dict(state_dict)
         for before in self._optimizer_load_state_dict_pre_hooks.values():
@@ -162,14 +169,15 @@ class StatefulOptimizer(torch.optim.Optimizer):
     def save_state_dict_to_file(
         self, path: AnyPath, *, process_group: ProcessGroup | None = None, wait: bool = True
     ) -> BackgroundSave | None:
-        """Saves state, masters and options as safetensors, with checksums.
+        """Saves the state, the master weights and the options as safetensors, with checksums.
 
-        `path` holds what it did before until the whole checkpoint is on the disk. For a sharded
-        optimizer it is a folder, and every rank must call this. `process_group` joins optimizers
-        of other parameters, such as pipeline stages, in the one checkpoint.
-
-        With `wait=False` a thread writes the current step while later ones are taken. Call `wait()`
-        on the result to know that it is on the disk.
+        Args:
+            path: A file, which keeps its old contents until the new ones are on the disk. If ranks
+                share the optimizer, it is a folder, and every rank must make this call.
+            process_group: Commits the optimizers of other ranks, such as other pipeline stages, in
+                the same checkpoint.
+            wait: If False, a thread writes the current state while training goes on. Call `wait()`
+                on the result to know that it is on the disk.
         """
         target = Path(path) if wait else Path(path).absolute()
         with self._holder.guard.turn():
@@ -184,10 +192,11 @@ class StatefulOptimizer(torch.optim.Optimizer):
     def load_state_dict_from_file(
         self, path: AnyPath, *, process_group: ProcessGroup | None = None
     ) -> None:
-        """Loads a checkpoint from any number of ranks, and writes its masters into the weights.
+        """Loads what `save_state_dict_to_file` wrote, on the same or another number of ranks.
 
-        One that is damaged or does not fit is a ValueError, and changes nothing on any rank.
-        `process_group` is as for the save.
+        Master weights are copied into the model's weights. A checkpoint that is damaged or does not
+        fit raises `ValueError`, and changes nothing on any rank. Give the same `process_group` as
+        to the save.
         """
         committee = Committee(self._peers(), process_group)
         committee.peers.agree(self._saver.settle)

@@ -28,17 +28,19 @@ def qk_clip(
     transposed: bool = False,
     rotary_dim: int = 0,
 ) -> torch.Tensor:
-    """Call it after a step. Each head's logits shrink by min(1, threshold / its largest logit).
+    """Shrinks the query and key weights of attention heads whose logits exceed `threshold`.
 
-    Queries and keys each take the root of that factor. Heads that share a key all take the least
-    factor among them, as in Megatron. Returns the factor of each head.
+    Call it after a step. A head's logits shrink by min(1, threshold / its largest logit), and its
+    query and key are each multiplied by the square root of that factor. Heads that share a key all
+    take the smallest factor among them, as in Megatron. Returns the factor of each head.
 
     Args:
         query, key: The projections, as weights or as modules, whose biases are scaled too. For
             fused QKV, give that as `query` and None as `key`.
         max_logits: The largest logit of each query head of the whole layer, after the softmax
             scale, over the step's batch. One that is not finite leaves its head alone.
-        optimizer: The optimizer that keeps the weights' masters, which are then scaled in fp32.
+        threshold: The largest logit that a head may keep.
+        optimizer: The optimizer that keeps the master weights, which are then scaled in fp32.
         process_group: The ranks over which to take the largest logit. By default the optimizer's.
         key_heads: Of fused QKV, if they are fewer than the query heads.
         interleaved: Fused QKV lies query group by query group, and not as all of Q, K and V.

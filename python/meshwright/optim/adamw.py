@@ -21,11 +21,14 @@ _TRACEABLE = ("auto", "tensor")
 
 
 class AdamW(BatchedOptimizer):
-    """torch.optim.AdamW's update in one pass over memory, with all of its arguments.
+    """Replaces `torch.optim.AdamW`, and computes its update in one pass over memory.
 
-    `foreach` and `fused` have no effect. `amsgrad` and `maximize` take the tensor back end, and
-    `differentiable` takes PyTorch's own update. The other arguments and the group key `lr_ratio`
-    are as for Muon. So is the skipping of a step whose gradients are not finite.
+    It takes all of PyTorch's arguments. `foreach` and `fused` have no effect. `amsgrad` and
+    `maximize` run on the tensor back end, and `differentiable` runs PyTorch's own update.
+
+    `batch`, `backend`, `capturable`, `master_weights`, `process_group`, `swap`, `swap_times` and
+    the group key `lr_ratio` mean the same as for `Muon`. Like `Muon`, it skips a step whose
+    gradients are not finite.
     """
 
     def __init__(

@@ -26,23 +26,31 @@ from meshwright.optim.adamw import BETAS, EPS
 
 
 class Muon(BatchedOptimizer):
-    """Momentum, orthogonalised by a batched Newton-Schulz iteration.
+    """Updates each matrix by its momentum, orthogonalised in a batched Newton-Schulz iteration.
 
-    The positional arguments, their defaults and the state_dict are torch.optim.Muon's.
+    The positional arguments, their defaults and the `state_dict` are those of `torch.optim.Muon`.
+    To train a whole model, with AdamW for its embeddings and vectors, use `Muon.for_model`.
 
     Args:
+        params: Parameters of two or more dimensions, pairs of a name and a parameter, or groups.
+        lr: The learning rate. Each matrix's update is also multiplied by its shape factor.
+        weight_decay: Decoupled weight decay, as in AdamW.
+        momentum: The share of the old momentum that a step keeps.
+        nesterov: Orthogonalises Nesterov's blend of the momentum and the gradient.
         ns_coefficients: One (a, b, c); a list of them, which repeats; or "simple", "quintic",
             "polar_express", "aol", "deepseekv4", "cans" or "cubic5".
         eps: Accepted, but without effect: the update does not depend on the gradient's scale, and
             a zero gradient gives a zero update.
+        ns_steps: The number of Newton-Schulz steps, from 0 to 99.
         adjust_lr_fn: The shape factor: None or "original", "match_rms_adamw",
             "spectral_unclamped", Megatron's "shape_scaling", "unit_rms_norm" or "spectral", or a
             function of (rows, columns).
         extra_scale_factor: Multiplies the shape factor.
-        normuon: Divides each output's update by its running RMS, and keeps the matrix's norm.
-        normuon_beta2: The factor of that running mean.
-        cautious_weight_decay: Decays only the elements that the update does not push outwards, in
-            AdamW's groups too.
+        normuon: Divides each output's update by its running root mean square, and keeps the norm
+            of the matrix's update.
+        normuon_beta2: The share of that running mean that a step keeps.
+        cautious_weight_decay: Decays only the elements that the update does not move away from
+            zero. It applies to AdamW's groups too.
         hyperball: Steps each matrix by lr times its norm, and then restores that norm. It replaces
             weight decay and the shape factor.
         batch: Whether equal matrices share an iteration. MUON_ENABLE_BATCH=0 turns it off.
@@ -57,8 +65,9 @@ class Muon(BatchedOptimizer):
         swap_times: About how many chunks a step streams swapped state in.
 
     A parameter group may also have:
-        use_muon: False gives it AdamW, with the group's `betas` and `eps` or else AdamW's.
-        split: The row counts of fused matrices, such as Q, K and V, which are then taken apart.
+        use_muon: False gives the group AdamW, with its `betas` and `eps` or else AdamW's defaults.
+        split: The row counts of the matrices that a weight fuses, such as query, key and value.
+            Each is then updated as a separate matrix.
         split_concat_func: A function of (matrix, ortho_fn) that cuts one parameter's matrix, calls
             ortho_fn on the slices and joins the results. It is run twice a step, first with an
             ortho_fn that only records the slices and returns zeros. So it must be pure, and what
@@ -68,7 +77,8 @@ class Muon(BatchedOptimizer):
         transposed: The weights are stored in x out. They get the shape factor of their transposes,
             and `split` counts their columns.
         split_repeats: How often the pattern of `split` repeats, as for QKV that is fused by head.
-        heads: Takes each of so many heads as a matrix. Beside `split`, it counts the query heads.
+        heads: The number of attention heads, each of which is updated as a separate matrix.
+            Together with `split`, it counts the query heads.
 
     `flatten` and `transposed` may also be lists, with a flag for each parameter.
     """
@@ -154,20 +164,23 @@ class Muon(BatchedOptimizer):
         routing: Literal["0.1"] | None = None,
         **options: Any,
     ) -> "Muon":
-        """Muon for the linear maps between hidden states, and AdamW for all else.
+        """Builds one optimizer for a whole model: Muon for its hidden matrices, AdamW for the rest.
 
-        Tied parameters are taken once, and frozen ones not at all. Other arguments are Muon's.
-        `describe()` shows the result.
+        Tied parameters are taken once, and frozen ones are left out. The other arguments are those
+        of `Muon`. `describe()` shows which rule each parameter got.
 
         Args:
+            model: Any module. It may be wrapped by DDP, FSDP2, `torch.compile` or peft.
             adamw: Options for the AdamW group alone, such as {"lr": 3e-4, "betas": (0.9, 0.95)}.
                 Without them it has Muon's lr and weight_decay.
             exclude: Parameters whose names contain one of these also go to AdamW. "router" also
                 finds the routers of experts under other names.
-            split: The fused matrices to take apart: True for all that are known, parts of the
-                names of known ones, or their outputs, as in {"qkv_proj": (512, 128, 128)}.
+            split: The fused weights whose parts are updated as separate matrices. True means all
+                whose layout is known. A list gives parts of their names. A dict gives the outputs
+                of each part, as in {"qkv_proj": (512, 128, 128)}.
             decay_norms: False gives norms, biases and other vectors a group without weight decay.
-            routing: "0.1" routes as that release did. Its checkpoints bring that routing along.
+            routing: "0.1" assigns the rules as that release did. Loading one of its checkpoints
+                has the same effect.
         """
         for name in options:
             if name == "betas" or name.startswith("adam"):
@@ -230,6 +243,7 @@ class Muon(BatchedOptimizer):
         return layout._replace(adopt=adopt)
 
     def add_param_group(self, param_group: Group) -> None:
+        """Adds a group, as in `torch.optim`. One that cannot be stepped is a `ValueError`."""
         if not param_group.get("use_muon", True):
             param_group.setdefault("betas", BETAS)
             param_group.setdefault("eps", EPS)

@@ -54,6 +54,7 @@ def apply_plan(
             does: most CPUs emulate bf16, several times slower than fp32.
         start_powerSGD_iter: The first step to be compressed, if the plan's hook is PowerSGD.
     """
+    _require_recent_torch()
     chosen = read_plan(plan, model)
     decoder = decoder_of(model)
     require_planned_sizes(decoder.config, chosen)
@@ -112,6 +113,15 @@ def apply_plan(
         _gradients=Gradients(module, mesh, origin.tied, is_sharded),
         _origin=origin,
     )
+
+
+def _require_recent_torch() -> None:
+    # The pipeline schedules of earlier releases cannot run a forward pass alone.
+    if torch.__version__ < "2.9.0.dev0":  # NVIDIA's containers hold pre-releases.
+        raise RuntimeError(
+            f"apply_plan needs PyTorch 2.9 or later, but this is {torch.__version__}; upgrade it, "
+            "or use meshwright.optim and meshwright.hooks alone, which work from 2.7 on"
+        )
 
 
 def _defer_weights(

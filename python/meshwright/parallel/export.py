@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor
 
 from meshwright.optim._checkpoint.peers import Peers
+from meshwright.optim._checkpoint.saved_pieces import assembled
 from meshwright.parallel.origin import Origin
 from meshwright.parallel.stage import Stage
 from meshwright.parallel.weights import INDEX_FILE, WEIGHTS_FILE
@@ -119,9 +119,7 @@ def _gather(weights: Mapping[str, torch.Tensor], dtype: torch.dtype, keeps: bool
     """Whole and on the host; none unless this rank `keeps` them. A device holds one at a time."""
     kept = {}
     for name, weight in weights.items():
-        whole = weight.detach().to(dtype)
-        if isinstance(whole, DTensor):
-            whole = whole.full_tensor()
+        whole = assembled(weight.detach().to(dtype))
         if keeps:
             kept[name] = whole.to("cpu", copy=True, memory_format=torch.contiguous_format)
     return kept

@@ -25,24 +25,27 @@ from meshwright.parallel.fully_sharded import ShardedStage
 from meshwright.parallel.gradients import Gradients
 from meshwright.parallel.loss import Loss
 from meshwright.parallel.origin import Origin
-from meshwright.parallel.pipeline import Schedule
+from meshwright.parallel.pipeline import Schedule, prepare_again
 from meshwright.parallel.plans import AnyPlan, shards_parameters
 from meshwright.parallel.stage import Stage
 
 
 @dataclass(eq=False, repr=False)
 class ParallelModel:
-    """What `apply_plan` returns. Every rank must call each method.
+    """This rank's share of a model, as `apply_plan` returns it. Every rank must call each method.
 
     It also unpacks as `parts, mesh, schedule`.
 
     Attributes:
-        mesh: Its dimensions are "pp", "dp" and "tp".
-        parts: This rank's stages, in forward order.
+        plan: The plan that is being run.
+        device: This rank's device.
+        mesh: The `DeviceMesh`, whose dimensions are "pp", "dp" and "tp".
+        parts: This rank's pipeline stages, in forward order.
         module: The parameters of all the parts, under their names in the whole model. With TP or
             FSDP they are DTensors.
-        schedule: PyTorch's. Its `step` is extended to finish the gradients, as `forward_backward`.
-        hook_states: One for each part, if the hook is PowerSGD.
+        schedule: PyTorch's pipeline schedule. Its `step` also finishes the gradients, as
+            `forward_backward` does.
+        hook_states: A `PowerSGDState` for each part, if the hook is PowerSGD.
     """
 
     plan: AnyPlan
@@ -70,7 +73,7 @@ class ParallelModel:
 
     @property
     def batch_shape(self) -> tuple[int, int]:
-        """Of one data-parallel replica's tokens for a step."""
+        """The shape of one data-parallel replica's tokens in a step: sequences by length."""
         return self.plan.job.global_batch_size // self.plan.dp, self.plan.job.seq_length
 
     def forward_backward(self, tokens: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -84,19 +87,20 @@ class ParallelModel:
 
     @torch.no_grad()
     def evaluate(self, tokens: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """The loss alone, with the modules in evaluation mode."""
+        """Returns the loss of one global batch in evaluation mode, and computes no gradients."""
         self.module.eval()
         try:
             return self._run(self.schedule.eval, tokens, labels)
         finally:
             self.module.train()
+            prepare_again(self.schedule)
 
     def clip_grad_norm_(self, max_norm: float) -> torch.Tensor:
         """Clips by the 2-norm of the whole model's gradients, and returns that norm."""
         return self._gradients.clip(max_norm)
 
     def make_optimizer(self, **options: Any) -> Muon | AdamW:
-        """The plan's optimizer, sharded and swapped as it says.
+        """Builds the plan's optimizer, sharded and swapped as the plan says.
 
         `options` go to `Muon.for_model` or `AdamW`. Swap is to "host" unless `swap` says otherwise.
         """
@@ -124,8 +128,9 @@ class ParallelModel:
         """Saves the weights, the optimizer, the hook's and the random state, and `progress`.
 
         Args:
-            folder: Shared by all ranks. Its earlier saves stay until this one is complete.
-            progress: Such as the step and a scheduler's state_dict: plain values and tensors.
+            folder: A folder that all ranks share. Earlier saves stay until this one is complete.
+            optimizer: The result of `make_optimizer`.
+            progress: Your own plain values and tensors, such as the step and a scheduler's state.
             keep: How many of the saves that this object wrote or loaded stay in `folder`, this one
                 included. No other save is ever removed.
             wait: If False, a thread writes the current step while later ones are taken. Call
@@ -148,7 +153,7 @@ class ParallelModel:
         """Writes the model so that `from_pretrained` opens it; of a peft model, the adapter.
 
         Args:
-            folder: Shared by all ranks. One that already holds a model is refused.
+            folder: A folder that all ranks share. One that already holds a model is refused.
             dtype: By default that of the model that `apply_plan` was given; fp32 for an adapter.
         """
         export(Path(folder), self.module, self.mesh, self._origin, dtype)

@@ -56,6 +56,16 @@ def build_schedule(
         )
         for index, module in modules.items()
     ]
+    if device.type == "cpu":
+        # gloo needs no handshake, and aborts on that of PyTorch 2.9, which sends 8 bytes for 4.
+        for stage in stages:
+            stage._get_init_p2p_neighbors_ops = list
     if plan.vpp == 1:
         return Schedule1F1B(stages[0], micro_batches(plan), loss)
     return ScheduleInterleaved1F1B(stages, micro_batches(plan), loss)
+
+
+def prepare_again(schedule: Schedule) -> None:
+    """PyTorch 2.9 prepares its stages once, and for no backward pass if it evaluates first."""
+    for flag in vars(schedule).keys() & {"_stage_initialized", "_stages_initialized"}:
+        setattr(schedule, flag, False)

@@ -138,8 +138,14 @@ def _files_by_name(folder: Path) -> dict[str, Path]:
             f"{folder} is not a folder with {WEIGHTS_FILE} or {INDEX_FILE}; pass one that "
             "save_pretrained or huggingface_hub.snapshot_download wrote"
         )
-    index = json.loads((folder / INDEX_FILE).read_bytes())
-    return {name: folder / file for name, file in index["weight_map"].items()}
+    try:
+        index = json.loads((folder / INDEX_FILE).read_bytes())
+        return {name: folder / file for name, file in index["weight_map"].items()}
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f'{folder / INDEX_FILE} must be JSON whose "weight_map" names the file of each weight, '
+            f"but is not ({type(error).__name__}: {error}); copy or download it again"
+        ) from error
 
 
 def _open(path: Path) -> Any:

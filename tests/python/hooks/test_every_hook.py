@@ -41,6 +41,19 @@ def test_scalar_and_empty_parameters(ranks, name, size):
     ranks.run(size, check_odd_parameters, name)
 
 
+def check_complex(name):
+    # In PyTorch 2.7, gloo cannot broadcast complex weights.
+    model = hooked(name, [(8, 8)], dtype=torch.complex64, init_sync=False)
+    for _ in range(3):
+        (found,) = model.step((1 + dist.get_rank()) * (2 + 2j))
+        torch.testing.assert_close(found, torch.full_like(found, 3 - 3j))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("batched")])
+def test_a_complex_gradient_is_averaged(ranks, name):
+    ranks.run(2, check_complex, name)
+
+
 def check_sparse(name):
     table = torch.nn.Embedding(4, 2, sparse=True)
     ddp = DistributedDataParallel(table)

@@ -80,7 +80,9 @@ def check_other_types(name):
     for dtype in (torch.float16, torch.bfloat16, torch.float64, torch.complex64):
         most = torch.finfo(dtype).max
         given = [torch.full((300,), most, dtype=dtype), torch.full((3,), dist.get_rank() + 1.0)]
-        large, small = GivenGradients([(300,), (3,)], HOOKS[name], dtype=dtype).step(*given)
+        # In PyTorch 2.7, gloo cannot broadcast complex weights.
+        model = GivenGradients([(300,), (3,)], HOOKS[name], dtype=dtype, init_sync=False)
+        large, small = model.step(*given)
         assert large.dtype == dtype
         assert large.real.tolist() == pytest.approx([most] * 300, rel=2**-7)
         assert (small == (dist.get_world_size() + 1) / 2).all()

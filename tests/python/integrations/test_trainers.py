@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 import weakref
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -18,6 +19,7 @@ from meshwright.optim import Muon
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 from muon_support import random
 from rank_pool import Ranks
+from torch_release import needs_torch
 from torchtitan_judge import import_torchtitan
 
 
@@ -56,7 +58,8 @@ def assert_resumed(resumed, unbroken, swap_folder):
     assert any(swap_folder.iterdir())
 
 
-def in_trainer(folder):
+def make_trainer(folder, seed, muon, **arguments):
+    """Without `muon`, transformers' own."""
     import transformers
 
     from meshwright.integrations.transformers import MuonTrainer
@@ -69,19 +72,33 @@ def in_trainer(folder):
         num_hidden_layers=1,
         num_attention_heads=2,
     )
-    tokens = torch.randint(32, (16, 6))
+    tokens = torch.randint(32, (16, 6), generator=torch.Generator().manual_seed(0))
+    torch.manual_seed(seed)
+    settings = {"max_steps": 4, "save_steps": 2, "per_device_train_batch_size": 2}
+    settings |= {"learning_rate": 0.01, "use_cpu": True, "ddp_backend": "gloo"}
+    return (partial(MuonTrainer, muon=muon) if muon else transformers.Trainer)(
+        transformers.LlamaForCausalLM(config).bfloat16(),
+        transformers.TrainingArguments(folder / str(seed), **settings | arguments),
+        train_dataset=[{"input_ids": row, "labels": row} for row in tokens],
+    )
 
-    def trainer(seed, **arguments):
-        torch.manual_seed(seed)
-        settings = {"max_steps": 4, "save_steps": 2, "per_device_train_batch_size": 2}
-        settings |= {"learning_rate": 0.01, "use_cpu": True, "ddp_backend": "gloo"}
-        return MuonTrainer(
-            transformers.LlamaForCausalLM(config).bfloat16(),
-            transformers.TrainingArguments(folder / str(seed), **settings, **arguments),
-            train_dataset=[{"input_ids": row, "labels": row} for row in tokens],
-            muon={"swap": folder / "swap", "master_weights": True},
-        )
 
+def rates_in_trainer(folder):
+    muon = {"lr": 0.02, "weight_decay": 0.3}
+    trainer = make_trainer(folder, 0, muon, learning_rate=1e-4, weight_decay=0.1)
+    groups = trainer.create_optimizer().param_groups
+    return {(group["use_muon"], group["lr"], group["weight_decay"]) for group in groups}
+
+
+def from_adamw_in_trainer(folder):
+    make_trainer(folder, 0, None, max_steps=2).train()
+    dist.barrier()
+    with pytest.raises(ValueError, match=r"another optimizer.*from_pretrained.*checkpoint-2"):
+        make_trainer(folder, 0, {"swap": "host"}).train(resume_from_checkpoint=True)
+
+
+def in_trainer(folder):
+    trainer = partial(make_trainer, folder, muon={"swap": folder / "swap", "master_weights": True})
     unbroken, resumed = trainer(0), trainer(1)
     unbroken.train()
     dist.barrier()
@@ -238,6 +255,15 @@ def test_trainer(ranks, tmp_path):
     ranks.run(2, in_trainer, tmp_path)
 
 
+def test_muons_own_rate_is_not_adamws(ranks, tmp_path):
+    rates = ranks.run(2, rates_in_trainer, tmp_path)[0]
+    assert rates == {(True, 0.02, 0.3), (False, 1e-4, 0.1), (False, 1e-4, 0)}
+
+
+def test_a_checkpoint_of_trainers_adamw_is_refused_with_the_way_on(ranks, tmp_path):
+    ranks.run(2, from_adamw_in_trainer, tmp_path)
+
+
 @pytest.mark.parametrize("with_fsdp", [None, "SHARDED_STATE_DICT", "FULL_STATE_DICT"])
 def test_accelerate(ranks, tmp_path, with_fsdp):
     ranks.run(2, in_accelerate, tmp_path, with_fsdp)
@@ -252,5 +278,6 @@ def test_lightnings_proxies_act_on_the_optimizer_inside(ranks, tmp_path, in_fabr
     ranks.run(2, through_a_proxy, tmp_path, in_fabric)
 
 
+@needs_torch("2.11", "torchtitan 0.4 does")
 def test_torchtitan(ranks, tmp_path):
     ranks.run(2, in_torchtitan, tmp_path)

@@ -22,6 +22,7 @@ from muon_support import (
     update_of,
 )
 from tiny_transformer import train
+from torch_release import needs_torch_muon
 
 UNSCALED = {"momentum": 0, "nesterov": False, "weight_decay": 0}
 BOUND = 1.2024  # The most that five default steps make of any singular value up to 1.
@@ -61,6 +62,7 @@ INTERPRETED = pytest.param("triton", marks=[interpreted, pytest.mark.run_all])
 @pytest.mark.parametrize(
     "variant", ["native", "tensor", "tensor in bf16", INTERPRETED, ON_AN_ACCELERATOR, ON_A_GPU]
 )
+@needs_torch_muon
 def test_bounded_and_no_less_accurate_than_pytorch(variant, monkeypatch):
     kinds, backend = gradients(), variant.split()[0]
     device = torch.accelerator.current_accelerator() if "accelerator" in variant else "cpu"
@@ -126,6 +128,7 @@ def final_loss(muon_class, seed):
 
 @pytest.mark.run_all
 @each_backend
+@needs_torch_muon
 def test_a_small_transformer_reaches_pytorchs_loss(backend):
     ours = [final_loss(functools.partial(Muon, backend=backend), seed) for seed in range(3)]
     theirs = [final_loss(torch.optim.Muon, seed) for seed in range(3)]

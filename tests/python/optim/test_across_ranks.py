@@ -14,7 +14,9 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 from meshwright.optim import Muon
 from meshwright.optim._backends import native
+from meshwright.optim._checkpoint.saved_pieces import assembled
 from meshwright.optim._sharding import carriers, replica_owners
+from meshwright.optim._state import masters
 from meshwright.optim._state.spec import Chunk
 from muon_support import (
     assert_same,
@@ -24,6 +26,7 @@ from muon_support import (
     run_steps,
     with_triton_in_full_runs,
 )
+from torch_release import needs_torch
 
 
 def by_column(matrix, ortho_fn):
@@ -153,8 +156,8 @@ def test_two_dimensions_of_parallelism(ranks, backend):
     ranks.run(4, sharded_and_replicated, backend)
 
 
-def trained(dp, tp):
-    model = nn.Sequential(nn.Linear(7, 10), nn.Tanh(), nn.Linear(10, 3))
+def trained(dp, tp, width, outputs):
+    model = nn.Sequential(nn.Linear(7, width), nn.Tanh(), nn.Linear(width, outputs))
     twin = copy.deepcopy(model)
     mesh = init_device_mesh("cpu", (dp, tp), mesh_dim_names=("dp", "tp"))
     if tp > 1:
@@ -164,27 +167,39 @@ def trained(dp, tp):
 
     def optimizer_for(net):
         groups = [
-            {"params": [net[0].weight], "split": (6, 3, 1)},
+            {"params": [net[0].weight], "split": (width - 4, 3, 1)},
             {"params": [net[2].weight]},
             {"params": [net[0].bias, net[2].bias], "use_muon": False},
         ]
         return Muon(groups, lr=0.1, backend="native")
 
     optimizers = optimizer_for(model), optimizer_for(twin)
+    pairs = list(zip(model.parameters(), twin.parameters(), strict=True))
+    assert all(torch.equal(assembled(param), other) for param, other in pairs)
     for _ in range(2):
         model.zero_grad()
         model(torch.randn(16, 7)).square().sum().backward()
-        for param, other in zip(model.parameters(), twin.parameters(), strict=True):
-            other.grad = whole(param.grad).clone()
+        for param, other in pairs:
+            other.grad = assembled(param.grad).clone()
         for optimizer in optimizers:
             optimizer.step()
-    for param, other in zip(model.parameters(), twin.parameters(), strict=True):
-        assert torch.equal(whole(param), other)
+    assert all(torch.equal(assembled(param), other) for param, other in pairs)
 
 
-@pytest.mark.parametrize(("dp", "tp"), [(2, 1), (1, 2), (2, 2)])
-def test_fsdp2_tensor_parallelism_and_both(ranks, dp, tp):
-    ranks.run(dp * tp, trained, dp, tp)
+UNEVEN_UNDER_BOTH = needs_torch("2.8", "before that, FSDP2 refuses uneven shards under TP")
+
+
+@pytest.mark.parametrize(
+    ("dp", "tp", "width", "outputs"),
+    [
+        (2, 1, 10, 3),
+        (1, 2, 10, 3),
+        (2, 2, 12, 4),
+        pytest.param(2, 2, 10, 3, marks=UNEVEN_UNDER_BOTH),
+    ],
+)
+def test_fsdp2_tensor_parallelism_and_both(ranks, dp, tp, width, outputs):
+    ranks.run(dp * tp, trained, dp, tp, width, outputs)
 
 
 def on_a_reversed_mesh():
@@ -356,3 +371,20 @@ def devices_given_to_a_group_without_the_host(as_dtensor):
 def test_offloaded_parameters_travel_through_the_groups_own_device(ranks, as_dtensor, name):
     seen = ranks.run(2, devices_given_to_a_group_without_the_host, as_dtensor)
     assert seen == [{"all_reduce": "meta", name: "meta"}] * 2
+
+
+def device_of_loaded_weights(folder):
+    params = parameters([(4, 6)], torch.bfloat16)
+    optimizer = Muon(params, master_weights=True, process_group=dist.group.WORLD)
+    optimizer.save_state_dict_to_file(folder)
+    with (
+        mock.patch.object(masters, "carrier", return_value=torch.device("meta")),
+        mock.patch.object(dist, "broadcast") as broadcast,
+        pytest.raises(NotImplementedError, match="meta tensor"),  # On the way back to the host.
+    ):
+        optimizer.load_state_dict_from_file(folder)
+    return broadcast.call_args.args[0].device.type
+
+
+def test_so_do_the_weights_that_their_owner_has_loaded(ranks, tmp_path):
+    assert ranks.run(2, device_of_loaded_weights, tmp_path) == ["meta"] * 2

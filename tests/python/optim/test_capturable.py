@@ -20,6 +20,7 @@ from muon_support import (
     parameters,
     run_steps,
 )
+from torch_release import needs_compiled_step
 
 capturable_backends = pytest.mark.parametrize(
     "backend", ["tensor", pytest.param("triton", marks=interpreted)]
@@ -184,6 +185,7 @@ def test_a_checkpoint_moves_between_the_two_kinds_of_step(tmp_path):
 @pytest.mark.parametrize(
     "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.run_all)]
 )
+@needs_compiled_step
 def test_the_tensor_step_compiles_once_as_one_graph(compiler):
     from torch._dynamo.testing import CompileCounterWithBackend
 
@@ -204,6 +206,7 @@ def test_the_tensor_step_compiles_once_as_one_graph(compiler):
 
 
 @pytest.mark.run_all
+@needs_compiled_step
 def test_a_compiled_step_follows_changed_options_and_loaded_state():
     torch._dynamo.reset()
     compiled, eager = (build(capturable=True, backend="tensor") for _ in range(2))
@@ -218,6 +221,7 @@ def test_a_compiled_step_follows_changed_options_and_loaded_state():
     assert_alike(compiled, eager)
 
 
+@needs_compiled_step
 def test_a_background_save_lets_go_of_the_state_before_a_compiled_step(tmp_path):
     torch._dynamo.reset()
     compiled, loaded = (build(capturable=True, backend="tensor") for _ in range(2))
@@ -232,6 +236,19 @@ def test_a_background_save_lets_go_of_the_state_before_a_compiled_step(tmp_path)
     save.wait()
     loaded.load_state_dict_from_file(tmp_path / "state")
     torch.testing.assert_close(contents(loaded)[1], expected, rtol=0, atol=0)
+
+
+@pytest.mark.skipif(torch.__version__ >= "2.8", reason="this PyTorch can trace a step")
+def test_pytorch_2_7_steps_outside_the_graph_and_refuses_a_full_one():
+    torch._dynamo.reset()
+    compiled, eager = (build(capturable=True, backend="tensor") for _ in range(2))
+    for optimizer in compiled, eager:
+        run_steps(optimizer, [0])
+    with pytest.raises(RuntimeError, match=r"needs PyTorch 2\.8 or later, but this is 2\.7"):
+        torch.compile(compiled.step, fullgraph=True, backend="eager")()
+    torch.compile(compiled.step, backend="eager")()
+    eager.step()
+    assert_alike(compiled, eager)
 
 
 def test_an_ordinary_step_stays_outside_the_graph():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("triton")
+pytest.importorskip("triton", minversion="3.6")
 
 SCRIPT = Path(__file__).parents[1] / "compiled_kernels.py"
 # The instructions of the matrix units, those that feed them, and a block's most shared memory.

@@ -23,10 +23,12 @@ from muon_support import (
     with_triton_in_full_runs,
     with_triton_too,
 )
+from torch_release import needs_torch_muon
 
 SHAPES = [(24, 8), (8, 24), (24, 8), (1, 16)]
 
 
+@needs_torch_muon
 def test_the_arguments_and_defaults_are_pytorchs():
     theirs = list(inspect.signature(torch.optim.Muon).parameters.values())
     ours = list(inspect.signature(Muon).parameters.values())
@@ -47,6 +49,7 @@ def test_the_arguments_and_defaults_are_pytorchs():
         {"adjust_lr_fn": "spectral_unclamped"},
     ],
 )
+@needs_torch_muon
 def test_scheduled_steps_follow_pytorch(backend, options):
     start, ours, theirs = parameters(SHAPES), parameters(SHAPES), parameters(SHAPES)
     mine = Muon(ours, torch.tensor(0.1), backend=backend, **options)
@@ -65,6 +68,7 @@ def test_scheduled_steps_follow_pytorch(backend, options):
 
 
 @with_triton_in_full_runs
+@needs_torch_muon
 def test_state_dicts_load_in_both_directions(backend):
     ours, theirs = Muon(parameters(SHAPES), backend=backend), torch.optim.Muon(parameters(SHAPES))
     unbroken = torch.optim.Muon(parameters(SHAPES))
@@ -219,3 +223,10 @@ def test_float64_goes_to_the_tensor_back_end():
     assert error(update_of(Muon, gradient), expected_update(gradient)) < ROUNDING
     with pytest.raises(ValueError, match='backend="auto"'):
         update_of(Muon, gradient, backend="native")
+
+
+def test_an_old_triton_is_refused_by_its_release(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    monkeypatch.setattr(pytest.importorskip("triton"), "__version__", "3.5.1+git0a1b2c3")
+    with pytest.raises(ValueError, match=r"need Triton 3\.6 or later, but this is 3\.5\.1"):
+        run_steps(Muon(parameters(SHAPES), backend="triton"), [0])

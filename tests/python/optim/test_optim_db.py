@@ -10,10 +10,13 @@ import torch
 
 from meshwright.optim import AdamW, Muon
 from muon_support import error, gradient_for, parameters, run_steps
+from torch_release import needs_torch_muon
 
 OURS = {"Muon": Muon, "AdamW": AdamW}
 SHAPES = [(12, 40), (40, 12), (5, 3)]
-each_class = pytest.mark.parametrize("name", OURS)
+each_class = pytest.mark.parametrize(
+    "name", [pytest.param("Muon", marks=needs_torch_muon), "AdamW"]
+)
 
 # What happens here instead of PyTorch's error: another error, or None.
 DIFFERENCES = {
@@ -70,7 +73,7 @@ def assert_follows(name, options, reference_options, dtype):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_every_input_follows_pytorch(cases, name, dtype):
     inputs = options_of(cases, name)
-    assert len(inputs) >= 8
+    assert len(inputs) >= 7  # PyTorch 2.9 has that many for Muon.
     for options in inputs:
         assert_follows(name, options, options, dtype)
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from release_0_1_program import FORMS, Run
+from torch_release import needs_torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
 
@@ -24,6 +25,7 @@ def weights_after(run, *steps):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@needs_torch("2.16", "it wrote these saves, and an older DCP cannot read their index")
 def test_its_distributed_checkpoints_and_scheduler_resume(saves, form, tmp_path):
     path = saves / ("by position" if form == "stateful" else form)
     for number in range(2):  # What it saves afterwards has that routing too.

@@ -29,8 +29,9 @@ from muon_support import (
     where_kernels_run,
 )
 
-pytest.importorskip("triton")
+pytest.importorskip("triton", minversion="3.6")
 from device_work import recorded_launches
+from meshwright._dtypes import KERNEL_DTYPES
 from meshwright.optim._backends.triton import backend, iteration, self_check
 
 UNSCALED = {"momentum": 0, "nesterov": False, "weight_decay": 0}
@@ -237,7 +238,7 @@ def test_the_self_check_passes(device, monkeypatch):
 
 @pytest.mark.accelerator
 @needs_gpu
-@pytest.mark.parametrize("dtype", _triton.DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", KERNEL_DTYPES, ids=str)
 def test_auto_takes_the_kernels_on_a_gpu_that_need_not_be_the_current_one(dtype):
     gradient, last = random(70, 131, dtype=dtype), f"cuda:{torch.cuda.device_count() - 1}"
     assert torch.equal(update_of(Muon, gradient.to(last)).cpu(), by_kernels(gradient, last))

@@ -17,6 +17,9 @@ from planned_models import (
     write_config,
     write_plan,
 )
+from torch_release import needs_apply_plan
+
+pytestmark = needs_apply_plan
 
 QWEN2 = {
     "model_type": "qwen2",

@@ -16,9 +16,10 @@ from planned_models import (
     write_config,
     write_plan,
 )
+from torch_release import needs_apply_plan
 
 # A run takes over half a minute of CPU, mostly in DTensor's Python, and a test may need two.
-pytestmark = [pytest.mark.run_all, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.run_all, pytest.mark.timeout(1200), needs_apply_plan]
 
 STEPS = 10
 MODEL = {

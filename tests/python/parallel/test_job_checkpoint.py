@@ -23,6 +23,9 @@ from meshwright.parallel import apply_plan
 from meshwright.parallel._checkpoint import plain_values
 from planned_models import new_model, own_batch, write_plan
 from state_cases import snapshot
+from torch_release import needs_apply_plan
+
+pytestmark = needs_apply_plan
 
 STORED = {version: Path(__file__).with_name(f"checkpoint_v{version}") for version in (1, 2)}
 

@@ -9,6 +9,9 @@ import pytest
 import torch
 
 from planned_models import write_config, write_plan
+from torch_release import needs_apply_plan
+
+pytestmark = needs_apply_plan
 
 JOB = Path(__file__).parents[1] / "job_on_devices.py"
 

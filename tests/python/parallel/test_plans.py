@@ -5,6 +5,7 @@ import shlex
 import pytest
 import torch
 import torch.distributed as dist
+from torch.torch_version import TorchVersion
 
 import meshwright
 from meshwright.parallel import apply_plan
@@ -17,6 +18,7 @@ from planned_models import (
     write_config,
     write_plan,
 )
+from torch_release import needs_apply_plan
 
 JOB = {
     "device": "h100-sxm",
@@ -55,15 +57,18 @@ def check_own_loop(config, plan):
         torch.testing.assert_close(parameter.grad, single.get_parameter(name).grad)
 
 
+@needs_apply_plan
 def test_the_parts_mesh_and_schedule_serve_a_loop_of_ones_own(ranks, tmp_path):
     config = write_config(tmp_path)
     ranks.run(2, check_own_loop, config, write_plan(config, 2, pp=2))
 
 
+@needs_apply_plan
 def test_takes_a_result_a_plan_or_a_file(ranks, tmp_path):
     ranks.run(2, check_sources, write_config(tmp_path))
 
 
+@needs_apply_plan
 def test_another_frameworks_plan_is_refused_with_a_command_that_works(tmp_path, command):
     config = write_config(tmp_path)
     with pytest.raises(ValueError, match="is for megatron; make one with: ") as refusal:
@@ -87,12 +92,21 @@ def test_another_frameworks_plan_is_refused_with_a_command_that_works(tmp_path, 
         ({}, "plan is for 2 ranks, but the job has 1; launch with torchrun"),
     ],
 )
+@needs_apply_plan
 def test_a_plan_for_another_job_is_refused(tmp_path, changes, message):
     plan = write_plan(write_config(tmp_path), 2, tp=2)
     with pytest.raises(ValueError, match=message):
         apply_plan(new_model(write_config(tmp_path, **changes)), plan, device_type="cpu")
 
 
+@pytest.mark.parametrize("release", ["2.7.1", "2.8.0+cu128"])
+def test_an_old_pytorch_is_refused_first(monkeypatch, release):
+    monkeypatch.setattr(torch, "__version__", TorchVersion(release))
+    with pytest.raises(RuntimeError, match=r"needs PyTorch 2\.9 or later, but this is 2\.[78]"):
+        apply_plan(torch.nn.Linear(1, 1), "no such file")
+
+
+@needs_apply_plan
 def test_what_is_not_a_plan_is_refused():
     with pytest.raises(TypeError, match="a plan cannot be a dict"):
         apply_plan(torch.nn.Linear(1, 1), {"tp": 2})

@@ -17,6 +17,9 @@ from meshwright.optim._checkpoint.writing import FileContents
 from meshwright.parallel import ParallelModel, apply_plan
 from planned_models import new_model, own_batch, write_config, write_plan
 from rank_pool import RankFailure
+from torch_release import needs_apply_plan
+
+pytestmark = needs_apply_plan
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples" / "train.py"

@@ -24,6 +24,9 @@ from planned_models import (
     write_config,
     write_plan,
 )
+from torch_release import needs_apply_plan
+
+pytestmark = needs_apply_plan
 
 FSDP = {"dp_sharding": "parameters"}
 UNTIED = {"tie_word_embeddings": False}
@@ -271,3 +274,13 @@ def test_weights_that_do_not_suit_the_model_are_refused(tmp_path):
     (other / "model.safetensors").write_bytes((other / "model.safetensors").read_bytes()[:5000])
     with pytest.raises(ValueError, match="is damaged"):
         apply_plan(on_meta(tmp_path), plan, weights=other)
+
+
+@pytest.mark.parametrize(
+    "text", ["", '{"weight_map": {"a": "b', "{}", "[]", '{"weight_map": {"a": null}}']
+)
+def test_a_damaged_index_of_weights_is_named(tmp_path, text):
+    plan = write_plan(write_config(tmp_path), 2)
+    (tmp_path / "model.safetensors.index.json").write_text(text)
+    with pytest.raises(ValueError, match=r"index\.json must be JSON whose .*download it again"):
+        apply_plan(on_meta(tmp_path), plan, weights=tmp_path)

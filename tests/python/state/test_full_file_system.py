@@ -13,11 +13,13 @@ import torch.distributed as dist
 from meshwright.parallel import apply_plan
 from planned_models import new_model, own_batch, write_plan
 from state_cases import assert_same, make_optimizer, make_params, snapshot, train
+from torch_release import needs_apply_plan
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 @pytest.mark.run_all
+@needs_apply_plan
 def test_a_save_fails_cleanly_wherever_the_room_ends(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     mount = f'mount -t tmpfs -o size={100 * PAGE} none "$0" && exec "$@"'

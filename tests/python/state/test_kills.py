@@ -16,6 +16,7 @@ import torch.distributed as dist
 
 from meshwright.optim import AdamW
 from state_cases import params_of
+from torch_release import needs_apply_plan
 
 pytestmark = [
     pytest.mark.run_all,
@@ -179,7 +180,7 @@ def run_rank(rank, folder, model, launch, wait, seconds):
 
 
 @pytest.mark.parametrize("wait", [True, False])
-@pytest.mark.parametrize("kind", ["optimizer", "job"])
+@pytest.mark.parametrize("kind", ["optimizer", pytest.param("job", marks=needs_apply_plan)])
 def test_75_kills_of_two_ranks_lose_nothing(kind, wait, tmp_path, monkeypatch):
     # Only now, since each import makes a fork slower; and here, so that no child repeats one.
     import meshwright.parallel  # noqa: F401

@@ -6,8 +6,7 @@ import torch
 from meshwright.optim import AdamW, Muon
 from meshwright.optim._state.spec import MASTER, STEP
 from state_cases import assert_same, make_optimizer, make_params, params_of, snapshot, train
-
-TWINS = {"muon": (Muon, torch.optim.Muon), "adamw": (AdamW, torch.optim.AdamW)}
+from torch_release import needs_torch_muon
 
 
 def matrices():
@@ -15,9 +14,9 @@ def matrices():
 
 
 @pytest.mark.parametrize("to_torch", [False, True])
-@pytest.mark.parametrize("rule", TWINS)
-def test_state_passes_to_and_from_torch(rule, to_torch, any_swap):
-    ours, theirs = TWINS[rule]
+@pytest.mark.parametrize("ours", [pytest.param(Muon, marks=needs_torch_muon), AdamW])
+def test_state_passes_to_and_from_torch(ours, to_torch, any_swap):
+    theirs = getattr(torch.optim, ours.__name__)
     pair = [theirs(matrices(), lr=0.01), ours(matrices(), lr=0.01, swap=any_swap)]
     source, target = reversed(pair) if to_torch else pair
     source.param_groups[0].update(lr=0.02, weight_decay=0.3)
@@ -28,7 +27,7 @@ def test_state_passes_to_and_from_torch(rule, to_torch, any_swap):
         param.data.fill_(1)
     moves = [torch.cat([(p - 1).flatten() for p in params_of(train(o, 3))]) for o in pair]
     # Two bf16 iterations differ by a few parts in a hundred; AdamW only by rounding.
-    assert (moves[0] - moves[1]).norm() < (0.05 if rule == "muon" else 1e-4) * moves[0].norm()
+    assert (moves[0] - moves[1]).norm() < (0.05 if ours is Muon else 1e-4) * moves[0].norm()
 
 
 @pytest.mark.filterwarnings("ignore:Optimizer.load_state_dict currently casts")

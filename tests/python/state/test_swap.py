@@ -201,3 +201,11 @@ def test_a_directory_that_cannot_be_made_is_refused_at_construction(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match=r"cannot create the folder .*file"):
         make_optimizer(make_params(), swap=tmp_path / "file" / "swap")
+
+
+def test_a_tilde_is_the_home_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    optimizer = train(make_optimizer(make_params(), swap="~/swap"), 1)
+    assert {file.parent for file in tmp_path.rglob("*.part")} == {tmp_path / "home" / "swap"}
+    optimizer.close()

@@ -15,7 +15,10 @@ from meshwright.optim._step.settings import Group
 
 
 class MegatronMuon(Adapter):
-    """Takes the place of TensorParallelMuon, with its arguments, groups and state."""
+    """What Megatron builds for `--optimizer muon`. You need not build it yourself.
+
+    It has the arguments, the groups and the state of Megatron's `TensorParallelMuon`.
+    """
 
     scheduled = ("lr", "momentum", "weight_decay")
 

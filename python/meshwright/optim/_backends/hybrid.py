@@ -1,4 +1,4 @@
-"""The back end for a CPU whose widest arithmetic only PyTorch's products use, as with AMX."""
+"""The back end for a CPU whose widest arithmetic only PyTorch's GEMMs use, as with AMX."""
 
 import math
 from collections.abc import Sequence
@@ -12,17 +12,17 @@ from meshwright.optim._backends.muon_phases import step_in_stages
 from meshwright.optim._backends.native import NativeBackend
 from meshwright.optim._step.settings import MuonSettings
 
-# Up to this size our kernels finish in less time than PyTorch takes to start its 15 products.
+# Up to this size our kernels finish in less time than PyTorch takes to start its 15 GEMMs.
 _SMALL_ELEMENTS = 1 << 13
 # Within these norms, no square that matters leaves the range of fp32.
 _LEAST_NORM, _MOST_NORM = 1e-12, 1e18
 
 
 class HybridBackend(NativeBackend):
-    """Our fused passes over memory, around PyTorch's products.
+    """Our fused passes over memory, around PyTorch's GEMMs.
 
     The tensor back end alone makes more passes than torch.optim.Muon, and on a square matrix it
-    saves no products to pay for them.
+    saves no GEMMs to pay for them.
     """
 
     def update(self, units: Sequence[Unit]) -> None:

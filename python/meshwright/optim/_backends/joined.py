@@ -43,7 +43,3 @@ def joined_copy(
     pieces = cut(joined, tensors)
     torch._foreach_copy_(pieces, list(tensors))
     return joined, pieces
-
-
-def at_least_fp32(dtype: torch.dtype) -> torch.dtype:
-    return dtype if dtype == torch.float64 else torch.float32

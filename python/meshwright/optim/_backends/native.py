@@ -7,6 +7,7 @@ import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from meshwright import _running
+from meshwright._dtypes import KERNEL_DTYPES
 from meshwright.optim._backends.interface import (
     EXP_AVG,
     EXP_AVG_SQ,
@@ -20,7 +21,6 @@ from meshwright.optim._backends.muon_phases import step_across_ranks
 from meshwright.optim._sharding.matrix_exchange import Exchange
 from meshwright.optim._step.settings import MuonSettings
 
-DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 # A recent PyTorch lets C++ read a tensor's description without a capsule.
 _LENDS_TENSORS = _running.lends_tensors(torch.Tensor)
 
@@ -53,7 +53,7 @@ class NativeBackend:
     def orthogonalize(
         self, directions: Sequence[torch.Tensor], options: Sequence[_running.MuonOptions]
     ) -> list[torch.Tensor]:
-        inputs = _capsules([d if d.dtype in DTYPES else d.float() for d in directions])
+        inputs = _capsules([d if d.dtype in KERNEL_DTYPES else d.float() for d in directions])
         updates = _fp32_like(directions)
         self._kernels.orthogonalize(options, inputs, _capsules(updates), torch.get_num_threads())
         return updates

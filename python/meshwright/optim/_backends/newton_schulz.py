@@ -10,7 +10,8 @@ from typing import cast
 import torch
 
 from meshwright import _running
-from meshwright.optim._backends.joined import at_least_fp32, cut, join
+from meshwright._dtypes import at_least_fp32
+from meshwright.optim._backends.joined import cut, join
 
 Normalize = Callable[[torch.Tensor, torch.dtype], torch.Tensor]
 
@@ -112,7 +113,7 @@ def iterate(
 ) -> torch.Tensor:
     """Iterates on normalised matrices, with a restart after each of `lengths` steps.
 
-    The last product applies `factor`, which costs neither a pass nor a rounding.
+    The last GEMM applies `factor`, which costs neither a pass nor a rounding.
     """
     wide, remaining = batch.shape[1] <= batch.shape[2], iter(steps)
     with _without_autocast(batch.device.type):

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
+from meshwright._dtypes import at_least_fp32
 from meshwright.optim._backends.interface import Part
-from meshwright.optim._backends.joined import at_least_fp32, cut, join, joined_copy
+from meshwright.optim._backends.joined import cut, join, joined_copy
 
 
 def rate_of(part: Part[Any], lr: float) -> float | torch.Tensor:

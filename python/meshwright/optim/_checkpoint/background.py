@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 
 class BackgroundSave:
-    """What a save with `wait=False` returns.
+    """A checkpoint that is being written in the background, as a save with `wait=False` returns.
 
-    A failure that `wait` has not raised is a warning in the next step, and is raised by the
+    If it fails and you do not call `wait`, the next step warns. The error is then raised by the
     optimizer's next save, load or `close`, or else when Python exits.
     """
 
@@ -25,7 +25,7 @@ class BackgroundSave:
         ).start()
 
     def done(self) -> bool:
-        """Whether it has ended, in success or failure."""
+        """Whether the save has ended, in success or in failure."""
         return self._ended.is_set()
 
     def wait(self, timeout: float | None = None) -> None:

@@ -7,14 +7,9 @@ from typing import Any
 
 import torch
 
+from meshwright._dtypes import dtype_name, dtype_named
 from meshwright.optim._checkpoint.extras import Extra
-from meshwright.optim._checkpoint.group_options import (
-    Group,
-    decode_options,
-    dtype_name,
-    dtype_named,
-    encode_options,
-)
+from meshwright.optim._checkpoint.group_options import Group, decode_options, encode_options
 from meshwright.optim._checkpoint.loading import (
     OTHER_MODEL,
     require_group_sizes,

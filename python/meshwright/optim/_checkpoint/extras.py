@@ -7,12 +7,8 @@ from typing import Any, NamedTuple
 import torch
 
 from meshwright import _running
-from meshwright.optim._checkpoint.group_options import (
-    decode_value,
-    dtype_name,
-    dtype_named,
-    encode_value,
-)
+from meshwright._dtypes import dtype_name, dtype_named
+from meshwright.optim._checkpoint.group_options import decode_value, encode_value
 from meshwright.optim._checkpoint.peers import Peers
 from meshwright.optim._checkpoint.saved_pieces import is_first_replica, local_runs, place_like
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part

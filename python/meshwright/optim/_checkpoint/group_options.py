@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from meshwright._dtypes import dtype_name, dtype_named
+
 Group = dict[str, Any]
 
 
@@ -47,17 +49,6 @@ def encode_options(group: Group) -> dict[str, Any]:
 
 def decode_options(encoded: Mapping[str, Any]) -> Group:
     return {key: decode_value(value) for key, value in encoded.items()}
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def dtype_named(name: str) -> torch.dtype:
-    dtype = vars(torch).get(name)
-    if not isinstance(dtype, torch.dtype):
-        raise ValueError(f"{name!r} is not a dtype")
-    return dtype
 
 
 def encode_value(value: object) -> Any:

@@ -3,9 +3,11 @@
 import dataclasses
 
 import torch
+import torch.distributed as dist
 
 from meshwright import _running
-from meshwright.optim._checkpoint.group_options import dtype_name
+from meshwright._dtypes import dtype_name
+from meshwright.optim._sharding.carriers import carrier
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 from meshwright.optim._sharding.shard_indices import own_coordinate, shard_at
 from meshwright.optim._state.spec import STEP, Slot
@@ -32,6 +34,23 @@ def cut_like(whole: torch.Tensor, param: torch.Tensor) -> torch.Tensor:
     for dim, index in enumerate(_local_index(param)):
         whole = whole[(slice(None),) * dim + (index,)]
     return whole
+
+
+def assembled(tensor: torch.Tensor) -> torch.Tensor:
+    """The whole of a DTensor, on every rank of its mesh. A plain tensor is returned as it is."""
+    if not is_dtensor(tensor):
+        return tensor
+    if all(getattr(how, "split_factor", 1) == 1 for how in tensor.placements):
+        return tensor.full_tensor()
+    # In PyTorch 2.9, full_tensor() silently misplaces rows that FSDP2 over TP has cut unevenly.
+    local = local_part(tensor)
+    whole = local.new_full(tensor.shape, -0.0)  # Adding it changes no bit, not even of a zero.
+    if is_first_replica(tensor):
+        whole[_local_index(tensor)] = local
+    for group in tensor.device_mesh.get_all_groups():
+        whole = whole.to(carrier(group, whole.device))
+        dist.all_reduce(whole, group=group)
+    return whole.to(local.device)
 
 
 def place_like(local: torch.Tensor, param: torch.Tensor) -> torch.Tensor:

@@ -19,7 +19,7 @@ from meshwright.optim._checkpoint.loading import (
     require_same_order,
     require_shape,
 )
-from meshwright.optim._checkpoint.saved_pieces import cut_like, place_like
+from meshwright.optim._checkpoint.saved_pieces import assembled, cut_like, place_like
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 from meshwright.optim._state.spec import BUFFER_NAMES, MASTER, STEP, Keeps, Slot, State
 
@@ -179,5 +179,4 @@ def _local_part_of(value: torch.Tensor, param: torch.Tensor) -> torch.Tensor:
         cut = value.device_mesh, value.placements
         if is_dtensor(param) and cut == (param.device_mesh, param.placements):
             return value.to_local()
-        value = value.full_tensor()
-    return cut_like(value, param)
+    return cut_like(assembled(value), param)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import torch
 import torch.distributed as dist
 
+from meshwright.optim._sharding.carriers import carrier
 from meshwright.optim._sharding.local_tensors import is_dtensor, local_part
 from meshwright.optim._sharding.shard_indices import own_coordinate, shard_at
 from meshwright.optim._state.holder import StateHolder
@@ -56,7 +57,7 @@ def share_weights(
         for slot in (slots[number] for number in written.get(rank, ())):
             weight = local_part(slot.param)
             if slot.spec.keeps is not Keeps.LOCAL and weight.numel():
-                dense = weight.contiguous()
+                dense = weight.to(carrier(group, weight.device)).contiguous()
                 dist.broadcast(dense, rank, group)
                 weight.copy_(dense)
 

@@ -68,7 +68,7 @@ class Swap:
 
     def __init__(self, target: str | os.PathLike[str], times: int) -> None:
         self._times = times
-        self._store = None if target == "host" else _running.SwapStore(target)
+        self._store = None if target == "host" else _running.SwapStore(os.path.expanduser(target))
         # By the id of their tensors, which the caller keeps until forget() or close().
         self._in_files: dict[int, _running.Mirror] = {}
 

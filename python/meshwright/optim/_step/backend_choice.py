@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 
 from meshwright import _running, _triton
+from meshwright._dtypes import KERNEL_DTYPES
 from meshwright.optim._backends import native
 from meshwright.optim._backends.hybrid import HybridBackend
 from meshwright.optim._backends.interface import Backend
@@ -46,7 +47,7 @@ class BackendChoice:
     ) -> None:
         """Under "auto", tries the Triton kernels for each new GPU and type, on all ranks."""
         for device, dtype in dict.fromkeys((param.device, param.dtype) for param in params):
-            is_eligible = self.name == "auto" and _triton.is_gpu(device) and dtype in _triton.DTYPES
+            is_eligible = self.name == "auto" and _triton.is_gpu(device) and dtype in KERNEL_DTYPES
             if is_eligible and (device, dtype) not in self._passed:
                 failure = _failure_of_kernels(device, dtype)
                 self._passed[device, dtype] = finite_vote.unanimous(not failure, device, groups)
@@ -68,7 +69,7 @@ class BackendChoice:
                     f'backend="{self.name}" has neither amsgrad nor maximize; use backend="auto"'
                 )
             return self.tensor
-        fits_host = param.device.type == "cpu" and param.dtype in native.DTYPES
+        fits_host = param.device.type == "cpu" and param.dtype in KERNEL_DTYPES
         if self.name == "native" and not fits_host:
             raise ValueError(
                 'backend="native" takes float32, bfloat16 and float16 parameters on the CPU, but '
@@ -91,7 +92,7 @@ class BackendChoice:
 
 
 def _misfit(param: torch.Tensor, settings: Settings) -> str | None:
-    if param.dtype not in _triton.DTYPES:
+    if param.dtype not in KERNEL_DTYPES:
         return "the kernels take float32, bfloat16 and float16"
     if isinstance(settings, MuonSettings):
         rows, columns = settings.largest_matrix(param.shape)

@@ -2,34 +2,30 @@
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import Any, overload
 
 import torch
 import torch.distributed as dist
-from torch.distributed import ProcessGroup, get_global_rank
+from torch.distributed import ProcessGroup
 from torch.distributed.algorithms.join import Join, Joinable, JoinHook, _JoinConfig
 from torch.optim.optimizer import ParamsT
 
-from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, MOMENTUM
-from meshwright.optim._base import StatefulOptimizer
-from meshwright.optim._checkpoint.loading import Layout
 from meshwright.optim._sharding import uneven_inputs
-from meshwright.optim._sharding.replica_owners import Cost, Replicas, is_ignored_by_ddp
-from meshwright.optim._state.masters import refreshed_state, scale_weight
-from meshwright.optim._state.spec import MASTER, OUTPUT_MOMENT, Chunk, Keeps, Slot, StateSpec
-from meshwright.optim._step import capture, checks, execution, finite_vote, table, traced
+from meshwright.optim._state.spec import Chunk
+from meshwright.optim._step import capture, checks, execution, finite_vote, traced
 from meshwright.optim._step.cohorts import cohorts_of
-from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios, uses_amsgrad
-from meshwright.optim._step.unit_plan import Schedule, Work, flops
+from meshwright.optim._step.grouped_optimizer import GroupedOptimizer
+from meshwright.optim._step.settings import Group, Settings
+from meshwright.optim._step.unit_plan import Schedule, Work
 
 
 def _batching_allowed() -> bool:
     return os.environ.get("MUON_ENABLE_BATCH", "").strip().lower() not in ("0", "false", "off")
 
 
-class BatchedOptimizer(StatefulOptimizer, Joinable):
+class BatchedOptimizer(GroupedOptimizer, Joinable):
     """Scans every gradient, and then updates the parameters a unit at a time."""
 
     # What capturable steps have added to skipped_steps.
@@ -58,18 +54,16 @@ class BatchedOptimizer(StatefulOptimizer, Joinable):
                 "leave out either swap or capturable=True"
             )
         self._batch = batch and _batching_allowed()
-        self._master_weights = master_weights
         self._schedule = Schedule(backend, capturable)
         self._trace_key = traced.register(self)
-        self._replicas = None if process_group is None else Replicas(process_group)
-        self._settings(defaults)
         super().__init__(
-            params, defaults, swap=swap, swap_times=swap_times, process_group=process_group
+            params,
+            defaults,
+            master_weights=master_weights,
+            process_group=process_group,
+            swap=swap,
+            swap_times=swap_times,
         )
-
-    def _settings(self, group: Group) -> Settings:
-        """Raises ValueError for options that a step could not follow."""
-        raise NotImplementedError
 
     def _step_settings(self, group: Group) -> Settings:
         """Leaves a tensor lr unread, where the step takes it as it lies."""
@@ -78,7 +72,10 @@ class BatchedOptimizer(StatefulOptimizer, Joinable):
 
     @property
     def skipped_steps(self) -> int:
-        """After capturable steps, asking for this waits for the device."""
+        """How many steps were skipped because a gradient was not finite.
+
+        With `capturable=True`, reading it waits for the device.
+        """
         counted = 0 if self._skipped_on_device is None else int(self._skipped_on_device)
         return int(vars(self)["skipped_steps"]) + counted
 
@@ -89,138 +86,28 @@ class BatchedOptimizer(StatefulOptimizer, Joinable):
             self._skipped_on_device.zero_()
 
     def __getstate__(self) -> dict[str, Any]:
-        own = ("_batch", "_master_weights", "_schedule", "_replicas")
-        return {**super().__getstate__(), **{name: getattr(self, name) for name in own}}
+        return {**super().__getstate__(), "_batch": self._batch, "_schedule": self._schedule}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._trace_key = traced.register(self)
 
-    def add_param_group(self, param_group: Group) -> None:
-        params = param_group["params"]
-        if not isinstance(params, torch.Tensor | set):
-            param_group["params"] = params = list(params)
-            checks.require_distinct([p[1] if isinstance(p, tuple) else p for p in params])
-        # PyTorch wants names in all groups or none, but for_model's are not the caller's choice.
-        if self.param_groups and "param_names" in self.param_groups[0]:
-            count = 1 if isinstance(params, torch.Tensor) else len(params)
-            param_group.setdefault("param_names", [""] * count)
-        super().add_param_group(param_group)
-        try:
-            self._check_group(param_group)
-        except ValueError:
-            self.param_groups.pop()
-            raise
-
-    def _check_group(self, group: Group) -> None:
-        lr_ratios(group, group["params"])
-        for _, uniform, settings in cohorts_of([group], self._settings):
-            if isinstance(settings, MuonSettings):
-                for param in uniform["params"]:
-                    settings.require_fit(param.shape)
-            self._require_maxima(uniform, settings)
-
-    def _require_maxima(self, group: Group, settings: Settings) -> None:
-        if not uses_amsgrad(settings) or not group["params"]:
-            return
-        first = group["params"][0]
-        if (
-            self._holder.knows([first])
-            and MAX_EXP_AVG_SQ not in self._holder.spec_of(first).buffers
-        ):
-            raise ValueError(
-                "amsgrad=True needs more state than this optimizer was built to keep; "
-                "give amsgrad=True when you build it"
-            )
-
-    def _specs(self) -> dict[int, StateSpec]:
-        return self._specs_in(self.param_groups, self._replicas)
-
-    def _specs_in(self, groups: Sequence[Group], replicas: Replicas | None) -> dict[int, StateSpec]:
-        # The state does not depend on lr, and reading it might wait for a device.
-        cohorts = cohorts_of(groups, lambda group: self._settings({**group, "lr": 1.0}))
-        rules = [(param, each.settings) for each in cohorts for param in each.group["params"]]
-        if replicas is not None:
-            replicas.adopt({p: _cost(p, rule) for p, rule in rules if not replicas.knows(p)})
-        return {
-            id(param): self._spec(param, rule, None if replicas is None else replicas.owner(param))
-            for param, rule in rules
-        }
-
-    def _spec(self, param: torch.Tensor, settings: Settings, owner: int | None) -> StateSpec:
-        master = self._master_weights and param.dtype in (torch.bfloat16, torch.float16)
-        keeps, own_copy, group = Keeps.LOCAL, None, self._process_group
-        if owner is not None:
-            keeps = Keeps.OWNED if self._is_here(owner) else Keeps.NOTHING
-        elif group is not None and is_ignored_by_ddp(param):
-            own_copy = group.rank(), group.size()
-        dtype = torch.float32 if master else param.dtype
-        if isinstance(settings, MuonSettings):
-            buffers, dims = {MOMENTUM: dtype}, settings.input_dims(param.ndim)
-            if not settings.has_output_moment:
-                return StateSpec(buffers, master, keeps=keeps, own_copy=own_copy)
-            buffers[OUTPUT_MOMENT] = torch.promote_types(dtype, torch.float32)
-            return StateSpec(buffers, master, keeps=keeps, input_dims=dims, own_copy=own_copy)
-        if dtype == torch.float16:  # The square of a usual gradient is below its range.
-            dtype = torch.float32
-        names = EXP_AVG, EXP_AVG_SQ, *([MAX_EXP_AVG_SQ] if uses_amsgrad(settings) else [])
-        return StateSpec(dict.fromkeys(names, dtype), master, True, keeps, own_copy=own_copy)
-
-    def _keep_only(self, ids: Collection[int]) -> None:
-        super()._keep_only(ids)
-        if self._replicas is not None:
-            self._replicas.keep_only(ids)
-
-    def _owner_of(self, param: torch.Tensor) -> int | None:
-        if self._replicas is None:
-            return None
-        if not self._replicas.knows(param):
-            self._slots()
-        return self._replicas.owner(param)
-
-    def _regrouped(self, groups: list[Group]) -> Layout:
-        """The same parameters in other groups, with the owners that a new optimizer would find."""
-        names = {slot.param: slot.name for slot in self._slots()}
-        replicas = None if self._process_group is None else Replicas(self._process_group)
-        specs = self._specs_in(groups, replicas)
-        params = (param for group in groups for param in group["params"])
-        slots = [Slot(number, names[p], p, specs[id(p)]) for number, p in enumerate(params)]
-
-        def adopt() -> None:
-            # The dicts stay the same objects, since a program may hold on to them.
-            copies = [dict(group) for group in groups]
-            for present, group in zip(self.param_groups, copies, strict=False):
-                present.clear()
-                present.update(group)
-            self.param_groups[len(copies) :] = []
-            self.param_groups += copies[len(self.param_groups) :]
-            self._replicas, self._schedule = replicas, self._schedule.fresh()
-            self._slots()
-
-        return Layout(slots, groups, adopt)
-
-    def describe(self) -> str:
-        """A table of each parameter's shape, rule, split, shape factor, lr, decay and owner."""
-        cohorts = cohorts_of(self.param_groups, self._settings)
-        rule_of = {id(p): (g, settings) for _, g, settings in cohorts for p in g["params"]}
-        rows = [
-            table.row(slot, *rule_of[id(slot.param)], self._owning_rank(slot.param))
-            for slot in self._slots()
-        ]
-        self._let_go_if_unused()
-        return table.format_rows(rows)
-
     def join_hook(self, **kwargs: Any) -> JoinHook:
-        """For `Join([ddp, optimizer])`. Add `model=ddp` there if some iterations use no_sync()."""
+        """Lets `Join([ddp, optimizer])` step this rank after it has run out of inputs.
+
+        Also give `Join` the argument `model=ddp` if some iterations use `no_sync()`.
+        """
         step = None if self._process_group is None else self._step_after_joining
         return uneven_inputs.Shadow(step, kwargs.get("model"))
 
     @property
     def join_device(self) -> torch.device:
+        """The device on which `Join` communicates."""
         return self._params()[0].device
 
     @property
     def join_process_group(self) -> Any:
+        """The process group over which `Join` communicates."""
         return self._process_group or dist.group.WORLD
 
     def _step_with(self, gradients: Mapping[int, torch.Tensor]) -> None:
@@ -245,29 +132,6 @@ class BatchedOptimizer(StatefulOptimizer, Joinable):
             given = uneven_inputs.share_step(self.param_groups, shared, group, self._has_joined)
             if self._has_joined:
                 self._given_gradients = given
-
-    def _scale_parameter(self, param: torch.Tensor, factors: torch.Tensor) -> None:
-        """Between steps. An owner scales its master, and sends out what that rounds to."""
-        holder = self._holder
-        with holder.guard.turn():
-            self._collected = None
-            if not holder.knows([param]) or not holder.spec_of(param).master:
-                scale_weight(param, factors)
-                return
-            holder.release()
-            master = refreshed_state(param, holder).get(MASTER) if param in holder.states else None
-            with holder.writable(param):
-                scale_weight(param, factors, master)
-            if self._replicas is not None and (owner := self._owner_of(param)) is not None:
-                self._replicas.send(owner, [param])
-                self._replicas.finish()
-
-    def _owning_rank(self, param: torch.Tensor) -> int | None:
-        owner, group = self._owner_of(param), self._process_group
-        return None if owner is None or group is None else get_global_rank(group, owner)
-
-    def _is_here(self, owner: int | None) -> bool:
-        return self._replicas is None or self._replicas.is_here(owner)
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -380,16 +244,16 @@ class BatchedOptimizer(StatefulOptimizer, Joinable):
             return chunks
         return iter([Chunk(range(len(work)), [s for chunk in chunks for s in chunk.states])])
 
-    def close(self) -> None:
-        """Lets go of the state, its swap files and all scratch memory."""
-        super().close()
+    def _forget_plan(self) -> None:
         self._schedule = self._schedule.fresh()
+
+    def close(self) -> None:
+        """Frees the state and all scratch memory, and removes the swap files.
+
+        It first waits for a background save, and raises if that has failed. Tensors that you still
+        hold stay valid, but the optimizer cannot be used again.
+        """
+        super().close()
+        self._forget_plan()
         if self._replicas is not None:
             self._replicas.release()
-
-
-def _cost(param: torch.Tensor, settings: Settings) -> Cost:
-    """Frozen parameters are balanced apart, since they may never be stepped."""
-    if isinstance(settings, MuonSettings):
-        return ("flops", param.requires_grad), flops(param, settings)
-    return ("elements", param.requires_grad), param.numel()

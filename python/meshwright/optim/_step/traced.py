@@ -87,10 +87,24 @@ def _constant(value: Any) -> bool:
 def _is_traceable(key: str) -> bool:
     optimizer = _OPTIMIZERS[key]
     schedule = optimizer._schedule
-    if not (_GUARDS_OPTIONS and schedule.backends.capturable):
+    if not schedule.backends.capturable:
+        return False
+    if not _GUARDS_OPTIONS:
+        _refuse_full_graph()
         return False
     work, _ = optimizer._planned_work()
     return not schedule.voters and all(u.kind.backend is schedule.backends.tensor for u, _ in work)
+
+
+def _refuse_full_graph() -> None:
+    """Dynamo's own refusal would not say that the cause is its release."""
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    if InstructionTranslator.current_tx().one_graph:
+        raise RuntimeError(
+            f"compiling a step as one graph needs PyTorch 2.8 or later, but this is "
+            f"{torch.__version__}; upgrade it, or leave out fullgraph=True"
+        )
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

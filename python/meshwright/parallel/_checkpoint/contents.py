@@ -8,9 +8,9 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
 from meshwright import _running
+from meshwright._dtypes import dtype_name
 from meshwright.hooks import PowerSGDState
 from meshwright.optim import AdamW, Muon
-from meshwright.optim._checkpoint.group_options import dtype_name
 from meshwright.optim._checkpoint.reading import read_into
 from meshwright.optim._checkpoint.saved_pieces import is_first_replica, local_runs
 from meshwright.optim._checkpoint.writing import Entry, FileContents

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from meshwright.optim._checkpoint.group_options import dtype_name, dtype_named
+from meshwright._dtypes import dtype_name, dtype_named
 
 # Each is saved as its name and a list, from which its constructor makes it again.
 _SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset, torch.Size)}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from meshwright import _triton
+from meshwright._dtypes import KERNEL_DTYPES, dtype_name
 
 # The steps that can be captured after one that ran, before pinned memory must be allocated again.
 _CAPTURES = 4
@@ -23,7 +24,7 @@ class Operand:
             _require_shapes(tensors, like)
         if dtype is None:
             dtypes = {tensor.dtype for tensor in tensors}
-            is_usable = len(dtypes) == 1 and dtypes.issubset(_triton.DTYPES)
+            is_usable = len(dtypes) == 1 and dtypes.issubset(KERNEL_DTYPES)
             dtype = dtypes.pop() if is_usable else torch.float32
         device = like[0].device
         self._tensors = tensors
@@ -34,7 +35,7 @@ class Operand:
             for tensor in tensors
         ]
         self.addresses = [tensor.data_ptr() for tensor in self._dense]
-        self.element_bytes, self.type_name = dtype.itemsize, _triton.name_of(dtype)
+        self.element_bytes, self.type_name = dtype.itemsize, dtype_name(dtype)
 
     def write_back(self) -> None:
         for tensor, dense in zip(self._tensors, self._dense, strict=True):
