@@ -67,7 +67,7 @@ ComputeByKind split_compute(const WorkContext& context, const LayerKinds& kinds,
   for (size_t kind = 0; kind < layers.size(); ++kind) {
     split.add(layers[kind].forward, passes[kind]);
     split.add(layers[kind].backward, passes[kind]);
-    const PricedLayer& priced = pipeline.layers->kinds[kind];
+    const PricedLayer& priced = pipeline.layers->kinds[static_cast<int>(kind)];
     for (const PassTime& pass : {priced.forward, priced.backward})
       split.add_host_wait(passes[kind] * (pass.idle - pass.exchange_waits));
   }

@@ -70,17 +70,20 @@ void price_backward(const WorkContext& context, const PassTimer& timer, const Op
 
 PricedLayers price_layers(const WorkContext& context, const PassTimer& timer,
                           const std::vector<LayerWork>& layers) {
-  PricedLayers priced{.stand_in_gradient_bytes = stand_in_gradient_bytes(context, layers),
+  const auto kinds = std::make_shared<PricedLayer[]>(layers.size());
+  PricedLayers priced{.kinds = kinds,
+                      .stand_in_gradient_bytes = stand_in_gradient_bytes(context, layers),
                       .has_holdings = has_holdings(context),
                       .retains_graph = context.profile.runtime.retains_graph};
-  priced.kinds.reserve(layers.size());
-  for (const LayerWork& layer : layers) {
-    PricedLayer& kind = priced.kinds.emplace_back(
-        PricedLayer{.activations = layer.activations,
-                    .parameters = total_parameters(context, timer.kernels(), layer.weights),
-                    .holdings = layer.holdings});
+  priced.parameters.reserve(layers.size());
+  for (std::ptrdiff_t index = 0; index < std::ssize(layers); ++index) {
+    const LayerWork& layer = layers[index];
+    PricedLayer& kind = kinds[index];
+    kind.activations = layer.activations;
+    kind.holdings = layer.holdings;
     kind.forward = timer.layer_pass(layer.forward, &kind.forward_links);
     price_backward(context, timer, layer.backward, kind);
+    priced.parameters.push_back(total_parameters(context, timer.kernels(), layer.weights));
   }
   return priced;
 }
@@ -106,11 +109,11 @@ void price_pipeline(const WorkContext& context, const LayerKinds& kinds, const P
       stage.backward.add(layer.backward, run.count);
       stage.weight_gradient_seconds += run.count * layer.weight_gradient_seconds;
       stage.splitting_seconds += run.count * layer.splitting_seconds;
-      stage.parameters.add(layer.parameters, run.count);
+      stage.parameters.add(layers.parameters[run.kind], run.count);
     }
     if (!runs.empty()) {
       stage.first_layer_share =
-          element_count(layers.kinds[runs[0].kind].parameters) / element_count(stage.parameters);
+          element_count(layers.parameters[runs[0].kind]) / element_count(stage.parameters);
       stage.last_layer_forward = layers.kinds[runs.back().kind].forward.seconds;
       stage.last_layer_backward = layers.kinds[runs.back().kind].backward.seconds;
     }

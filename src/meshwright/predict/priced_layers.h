@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "meshwright/parallel/schedules/replay.h"
@@ -17,14 +18,15 @@ struct PricedLayer {
   double splitting_seconds = 0;        ///< See StageTime::splitting.
   double deferred_bytes = 0;  ///< What the weight gradients read, and a retained graph lacks.
   LayerActivations activations;
-  ParameterTotals parameters;
   Holdings holdings;
   LinkTimes forward_links;
   LinkTimes backward_links;
 };
 
+/// Both lists are indexed as LayerKinds has it.
 struct PricedLayers {
-  std::vector<PricedLayer> kinds;  ///< Indexed as LayerKinds has it.
+  std::shared_ptr<const PricedLayer[]> kinds;  ///< Splits that differ only in DP share these.
+  std::vector<ParameterTotals> parameters;
   double stand_in_gradient_bytes = 0;
   bool has_holdings = false;
   bool retains_graph = false;

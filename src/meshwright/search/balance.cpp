@@ -106,6 +106,7 @@ class Balancer {
 
     // The least busy take one more. Ties go to later ranks, with fewer micro-batches in flight.
     std::vector<std::pair<double, int>> open;
+    open.reserve(shape_.pp);
     for (int rank = 0; rank < shape_.pp; ++rank) {
       if (dealt[rank] < room_[rank]) open.emplace_back(-(load[rank] + dealt[rank]), rank);
     }
@@ -117,13 +118,14 @@ class Balancer {
   /// Hands `count` layers to the rank's lightest stages, weighed in whole layers.
   void deal_to_stages(int rank, int count, const std::vector<double>& seconds,
                       Stages& layout) const {
-    std::vector<std::pair<int, int>> weights;
-    weights.reserve(chunk_order_.size());
+    if (count == 0) return;
+    std::vector<std::pair<int, int>>& weights = stage_weights_;
+    weights.clear();
     for (const int chunk : chunk_order_) {
       const int stage = stage_of(shape_.placement, shape_.pp, chunk, rank);
       if (!is_closed(stage)) weights.emplace_back(std::lround(seconds[stage] / typical_), stage);
     }
-    for (int level = count > 0 ? std::ranges::min(weights).first : 0; count > 0; ++level) {
+    for (int level = std::ranges::min(weights).first; count > 0; ++level) {
       for (const auto& [weight, stage] : weights) {
         if (weight > level || count == 0) continue;
         ++layout[stage].decoders;
@@ -245,6 +247,7 @@ class Balancer {
   /// Which of equal stages is filled first: the middle chunks and then the earlier ones. In replays
   /// of the schedule, a heavy last chunk stalls the ranks most.
   std::vector<int> chunk_order_;
+  mutable std::vector<std::pair<int, int>> stage_weights_;  ///< Scratch: a weight and its stage.
 };
 
 /// Where some layers must stay with the one before, each such run is dealt out as one layer.

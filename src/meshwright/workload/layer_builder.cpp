@@ -18,7 +18,7 @@ Collective transposed(Collective collective) {
 // Python's work to copy a graph's inputs and replay it, in plain operators. A guess.
 constexpr double kReplayLaunches = 4;
 
-void leave_to_graph(Operators& ops) {
+void leave_to_graph(std::span<Operator> ops) {
   for (Operator& op : ops) {
     op.launches_in_graph += std::exchange(op.launches, 0);
     op.syncs_host = false;
@@ -53,14 +53,18 @@ SplitBackward split_backward(const Operators& backward) {
   return parts;
 }
 
+LayerBuilder::LayerBuilder(const WorkContext& context) : context_(context) {
+  // Enough for most layers; a search builds tens of thousands.
+  constexpr size_t kUsualOperators = 48;
+  constexpr size_t kUsualWeights = 16;
+  work_.forward.reserve(kUsualOperators);
+  work_.backward.reserve(2 * kUsualOperators);
+  work_.weights.reserve(kUsualWeights);
+}
+
 LayerWork LayerBuilder::finish(const char* name) {
   work_.name = name;
-  size_t operators = 0;
-  for (const Operators& step : backward_steps_) operators += step.size();
-  work_.backward.reserve(operators);
-  for (auto step = backward_steps_.rbegin(); step != backward_steps_.rend(); ++step) {
-    work_.backward.insert(work_.backward.end(), step->begin(), step->end());
-  }
+  std::ranges::reverse(work_.backward);
   if (captures_whole_step(context_.strategy)) {
     leave_to_graph(work_.forward);
     leave_to_graph(work_.backward);
@@ -82,16 +86,16 @@ int LayerBuilder::group_size(GroupKind group) const {
 }
 
 void LayerBuilder::step(Operators forward, Operators backward) {
+  add_step(forward, backward);
+}
+
+void LayerBuilder::add_step(std::span<Operator> forward, std::span<Operator> backward) {
   if (graph_) {
     leave_to_graph(forward);
     leave_to_graph(backward);
   }
-  // Enough for most layers; a search builds tens of thousands.
-  constexpr size_t kUsualOperators = 48;
-  work_.forward.reserve(kUsualOperators);
-  backward_steps_.reserve(kUsualOperators);
   work_.forward.insert(work_.forward.end(), forward.begin(), forward.end());
-  backward_steps_.push_back(std::move(backward));
+  prepend_backward(backward);
 }
 
 void LayerBuilder::elementwise(const char* name, double forward_bytes, double backward_bytes,
@@ -101,9 +105,11 @@ void LayerBuilder::elementwise(const char* name, double forward_bytes, double ba
     Operator op = memory_operator(name, bytes, launches);
     op.efficiency =
         context_.fused_elementwise() ? software.elementwise_efficiency : software.eager_efficiency;
-    return bytes > 0 ? Operators{op} : Operators{};
+    return op;
   };
-  step(pass(forward_bytes), pass(backward_bytes));
+  Operator forward = pass(forward_bytes);
+  Operator backward = pass(backward_bytes);
+  add_step({&forward, forward_bytes > 0 ? 1U : 0U}, {&backward, backward_bytes > 0 ? 1U : 0U});
 }
 
 void LayerBuilder::exchange(const char* name, Collective collective, GroupKind group,
@@ -181,7 +187,9 @@ void LayerBuilder::recompute_since(const Mark& start) {
   const size_t end =
       stops_early ? std::max(start.operators, operators_at_last_save_) : work_.forward.size();
   const auto last = work_.forward.begin() + static_cast<std::ptrdiff_t>(end);
-  for (Operator& op : backward_steps_.emplace_back(first, last)) op.is_recomputed = true;
+  const std::span<const Operator> again(first, last);
+  prepend_backward(again);
+  for (Operator& op : std::span(work_.backward).last(again.size())) op.is_recomputed = true;
   work_.activations.recomputed.add(work_.activations.saved - start.saved);
   work_.activations.saved = start.saved;
   gemm_input_ = {};
@@ -199,11 +207,8 @@ void LayerBuilder::overlap_since(const Mark& start, Operator forward, Operator b
   forward.covers = static_cast<int>(work_.forward.size() - start.operators);
   work_.forward.insert(work_.forward.begin() + static_cast<std::ptrdiff_t>(start.operators),
                        forward);
-  backward.covers = 0;
-  for (size_t i = start.steps; i < backward_steps_.size(); ++i) {
-    backward.covers += static_cast<int>(backward_steps_[i].size());
-  }
-  backward_steps_.push_back({backward});
+  backward.covers = static_cast<int>(work_.backward.size() - start.backward_operators);
+  prepend_backward({&backward, 1});
 }
 
 void LayerBuilder::begin_graph(GraphScope scope) {
@@ -213,7 +218,7 @@ void LayerBuilder::begin_graph(GraphScope scope) {
   const Operator replay{
       .name = "graph replay", .kind = OperatorKind::timed, .launches = kReplayLaunches};
   work_.forward.push_back(replay);
-  backward_steps_.push_back({replay});
+  prepend_backward({&replay, 1});
   // A graph reads its input from a buffer of its own.
   save(context_.residual_bytes());
 }

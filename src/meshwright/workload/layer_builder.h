@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace meshwright {
 /// operators together, and the backward ones come out reversed.
 class LayerBuilder {
  public:
-  explicit LayerBuilder(const WorkContext& context) : context_(context) {}
+  explicit LayerBuilder(const WorkContext& context);
 
   const WorkContext& context() const { return context_; }
   LayerWork finish(const char* name);
@@ -65,11 +66,11 @@ class LayerBuilder {
   /// A place in the layer, between two steps.
   struct Mark {
     size_t operators = 0;
-    size_t steps = 0;
+    size_t backward_operators = 0;
     ActivationBytes saved;
   };
   Mark mark() const {
-    return {work_.forward.size(), backward_steps_.size(), work_.activations.saved};
+    return {work_.forward.size(), work_.backward.size(), work_.activations.saved};
   }
   void begin_block() { previous_block_ = std::exchange(block_, mark()); }
   /// Where the block before this one began, which a collective may run beside.
@@ -103,6 +104,11 @@ class LayerBuilder {
     return is_routed_ ? ActivationBytes{.routed = bytes / context_.imbalance_for_time()}
                       : ActivationBytes{.fixed = bytes};
   }
+  void add_step(std::span<Operator> forward, std::span<Operator> backward);
+  /// Puts these ahead of all backward operators so far.
+  void prepend_backward(std::span<const Operator> ops) {
+    work_.backward.insert(work_.backward.end(), ops.rbegin(), ops.rend());
+  }
   Products products(const Linear& linear, double rows, double inputs, double outputs,
                     double count) const;
   void add_casts(Products& made, const Linear& linear, double rows, double inputs, double outputs,
@@ -115,8 +121,7 @@ class LayerBuilder {
   Operators with_collective(Operators products, Collective collective, double payload) const;
 
   const WorkContext& context_;
-  LayerWork work_;
-  std::vector<Operators> backward_steps_;
+  LayerWork work_;  ///< Its backward operators are in reverse order until finish().
   Mark block_;
   Mark previous_block_;
   ActivationBytes gemm_input_;  ///< What is saved for the next GEMM.

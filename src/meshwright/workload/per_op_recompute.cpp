@@ -67,7 +67,7 @@ void LayerBuilder::recompute_per_op_since(const Mark& start) {
   for (Operator& op : again) op.is_recomputed = true;
   // The replay stops short of the layer's last sum, so nothing reads the MLP's output.
   if (keeps_all && last_gemm == "mlp down") kept.fixed -= context_.residual_bytes();
-  backward_steps_.push_back(std::move(again));
+  prepend_backward(again);
   work_.activations.recomputed.add(work_.activations.saved - start.saved - ActivationBytes{reused});
   work_.activations.saved = start.saved + kept;
 }

@@ -28,9 +28,10 @@ constexpr double kRoundingMargin = 1 - 1e-9;
 LayerCosts costs_of(const WorkContext& context, const LayerKinds& kinds,
                     const PricedLayers& layers) {
   std::vector<LayerCost> by_kind;
-  by_kind.reserve(layers.kinds.size());
-  for (const PricedLayer& layer : layers.kinds) {
-    const ParameterMemory memory = parameter_memory(context, layer.parameters.divisible());
+  by_kind.reserve(layers.parameters.size());
+  for (int kind = 0; kind < std::ssize(layers.parameters); ++kind) {
+    const PricedLayer& layer = layers.kinds[kind];
+    const ParameterMemory memory = parameter_memory(context, layers.parameters[kind].divisible());
     by_kind.push_back({layer.forward.seconds + layer.backward.seconds,
                        memory.weights + memory.gradients + memory.optimizer,
                        layer.activations.saved.at(context.imbalance_for_memory())});
@@ -84,7 +85,7 @@ struct Estimator::Caches {
   TrafficOrders orders{cluster.device};
   std::shared_ptr<Locksteps> locksteps = std::make_shared<Locksteps>(cluster);
   SharedLayers shared_layers;
-  size_t cached_layers = 0;
+  std::vector<Placed*> with_cached_layers;  ///< Once for each entry.
   PricedPipeline pipeline;
 
   WorkContext context(const Strategy& strategy) const {
@@ -92,11 +93,9 @@ struct Estimator::Caches {
   }
 
   std::vector<Placed>& candidates(const Strategy& strategy) {
-    if (cached_layers >= kMostCachedLayers) {
-      for (auto& entry : by_groups) {
-        for (Placed& where : entry.second) where.layers.clear();
-      }
-      cached_layers = 0;
+    if (with_cached_layers.size() >= kMostCachedLayers) {
+      for (Placed* where : with_cached_layers) where->layers.clear();
+      with_cached_layers.clear();
     }
     auto key = cache_key<Invalidates::groups>(strategy);
     if (const auto found = by_groups.find(key); found != by_groups.end()) return found->second;
@@ -112,7 +111,7 @@ struct Estimator::Caches {
     const auto key = cache_key<Invalidates::layers>(strategy);
     if (const auto found = where.layers.find(key); found != where.layers.end())
       return found->second;
-    ++cached_layers;
+    with_cached_layers.push_back(&where);
     return where.layers[key] =
                shared_layers.price(context(strategy), kinds, {kernels, where.group_timers});
   }

@@ -29,8 +29,8 @@ PricedLayers SharedLayers::price(const WorkContext& context, const LayerKinds& k
   Key key = key_of(context.strategy, timer.group_timers());
   if (const auto found = known_.find(key); found != known_.end()) {
     PricedLayers layers = found->second.layers;
-    for (size_t kind = 0; kind < layers.kinds.size(); ++kind) {
-      layers.kinds[kind].parameters =
+    for (size_t kind = 0; kind < layers.parameters.size(); ++kind) {
+      layers.parameters[kind] =
           total_parameters(context, timer.kernels(), found->second.weights[kind]);
     }
     return layers;

@@ -149,7 +149,7 @@ class RankProgram {
     ParameterTotals needed;
     int last = engine::kNone;
     for (const int kind : layer_kinds(stage)) {
-      needed.add(step_.priced.kinds[kind].parameters, 1);
+      needed.add(step_.priced.parameters[kind], 1);
       for (size_t i = 0; i < ops.size(); ++i) {
         const double share = elements_for(ops[i], needed) / elements_for(ops[i], parameters(stage));
         for (; started[i] < touched_buckets(ops[i], share); ++started[i]) {
@@ -203,7 +203,7 @@ class RankProgram {
     ParameterTotals ready;
     for (const int kind : kinds) {
       writer_.run(layers_[kind].of(action.kind));
-      const ParameterTotals& layer = step_.priced.kinds[kind].parameters;
+      const ParameterTotals& layer = step_.priced.parameters[kind];
       ready.add(layer, 1);
       for (size_t i = 0; i < ops.size(); ++i) {
         const double all = elements_for(ops[i], parameters(stage));
