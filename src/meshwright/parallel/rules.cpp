@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <string>
 
 #include <fmt/format.h>
@@ -10,11 +11,10 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/units.h"
 #include "meshwright/model/architecture.h"
-#include "meshwright/parallel/fast_path_rules.h"
+#include "meshwright/parallel/job_rules.h"
 #include "meshwright/parallel/rank_groups.h"
 #include "meshwright/parallel/rule_tally.h"
-#include "meshwright/parallel/schedule_rules.h"
-#include "meshwright/parallel/sharding_rules.h"
+#include "meshwright/parallel/strategy_rules.h"
 
 namespace meshwright {
 namespace {
@@ -39,11 +39,12 @@ class StrategyRules : public RuleTally {
     check_schedule(*this);
     pipeline_layout();
     sequence_parallelism();
-    recompute();
+    check_recompute(*this);
     check_fast_paths(*this);
     if (own().strategy != nullptr) own().strategy(*this);
     check_sharding(*this);
-    check_kinds_offered(*this);
+    check_recompute_is_offered(*this);
+    check_cp_is_offered(*this);
     return broken();
   }
 
@@ -153,40 +154,6 @@ class StrategyRules : public RuleTally {
               fmt::format("use --seq-length {}", round_up(job.seq_length, parts)));
     }
   }
-
-  void recompute() {
-    require(strategy.recompute == Recompute::full || strategy.recompute_num_layers == 0,
-            "--recompute-num-layers needs full recompute", "use --recompute full, or leave it out");
-    require(strategy.recompute == Recompute::selective || strategy.recompute_modules.empty(),
-            "--recompute-modules needs selective recompute",
-            "use --recompute selective, or leave it out");
-    require(model.experts || !recomputes(RecomputeModule::moe_act),
-            "recomputing moe_act needs a model with experts", "take it out of --recompute-modules");
-    require(!recomputes(RecomputeModule::mla_up_proj) || model.mla ||
-                rules.architecture().find<blocks::CompressedAttention>() != nullptr,
-            "recomputing mla_up_proj needs a model with latent attention",
-            "take it out of --recompute-modules");
-    if (!strategy.recompute_modules.empty()) block_recompute();
-  }
-
-  void block_recompute() {
-    using enum RecomputeModule;
-    for (const RecomputeModule module : {gdn, gdn_norm_out, mhc}) {
-      if (!recomputes(module)) continue;
-      const bool has_block = module == mhc
-                                 ? model.streams && model.streams->mixing == StreamMixing::hyper
-                                 : rules.architecture().has_delta_rule();
-      require(has_block,
-              module == mhc ? "recomputing mhc needs a model with hyper-connections"
-                            : "recomputing gdn or gdn_norm_out needs a model with linear attention",
-              "take it out of --recompute-modules");
-      if (must_explain(rules.profile.can.has(module),
-                       "the framework must be able to recompute each module")) {
-        explain(fmt::format("{} cannot recompute {}", rules.profile.title, name_of(module)),
-                "take it out of --recompute-modules, or use the latest Megatron");
-      }
-    }
-  }
 };
 
 }  // namespace
@@ -232,12 +199,9 @@ Rules::Rules(const Model& its_model, const Cluster& its_cluster, const Job& its_
 }
 
 std::vector<Problem> Rules::job_problems() const {
-  std::vector<Problem> problems = sharding_job_problems(job, profile);
-  if (profile.rules.job != nullptr) {
-    const std::vector<Problem> own = profile.rules.job(model, job, profile);
-    problems.insert(problems.begin(), own.begin(), own.end());
-  }
-  add_fast_path_problems(*this, problems);
+  std::vector<Problem> problems;
+  if (profile.rules.job != nullptr) problems = profile.rules.job(model, job, profile);
+  std::ranges::move(common_job_problems(*this), std::back_inserter(problems));
   return problems;
 }
 

@@ -1,9 +1,7 @@
-#include "meshwright/parallel/schedule_rules.h"
-
 #include <fmt/format.h>
 
-#include "meshwright/base/text.h"
 #include "meshwright/parallel/pipelining.h"
+#include "meshwright/parallel/strategy_rules.h"
 
 namespace meshwright {
 namespace {
@@ -13,12 +11,10 @@ void check_framework_has_it(RuleTally& tally) {
   const PipelineSchedule schedule = named_schedule(tally.strategy);
   if (!tally.must_explain(profile.can.has(schedule), "the framework must have the schedule"))
     return;
-  Words names;
-  for (const PipelineSchedule known : profile.can.schedules) names.emplace_back(name_of(known));
   tally.explain(
       {fmt::format("{} has no {} schedule", profile.title, name_of(schedule)),
        fmt::format("use one of {}, or another --framework; simulate predicts any schedule",
-                   join(names, ", "))});
+                   listed_names(profile.can.schedules))});
 }
 
 void check_stage_count(RuleTally& tally) {

@@ -1,43 +1,12 @@
-#include "meshwright/parallel/sharding_rules.h"
-
 #include <algorithm>
-#include <string>
-#include <utility>
 
 #include <fmt/format.h>
 
-#include "meshwright/base/limits.h"
-#include "meshwright/base/numbers.h"
-#include "meshwright/base/text.h"
-#include "meshwright/parallel/lora_targets.h"
 #include "meshwright/parallel/sharding.h"
+#include "meshwright/parallel/strategy_rules.h"
 
 namespace meshwright {
 namespace {
-
-void require_beside(bool is_given, std::string_view option, bool has_other,
-                    std::string_view other) {
-  if (is_given && !has_other) {
-    throw Error(fmt::format("{} needs {}", option, other),
-                fmt::format("add {}, or leave it out", other));
-  }
-}
-
-/// A fused layer takes one adapter, so its modules are adapted together or not at all.
-bool splits_a_fused_layer(const Job& job) {
-  using enum LoraTarget;
-  const auto differ = [&](LoraTarget one, LoraTarget other) {
-    return is_adapted(job, one) != is_adapted(job, other);
-  };
-  return differ(q_proj, k_proj) || differ(k_proj, v_proj) || differ(gate_proj, up_proj);
-}
-
-template <class Enum>
-std::string listed_names(const std::vector<Enum>& values) {
-  Words names;
-  for (const Enum value : values) names.emplace_back(name_of(value));
-  return join(names, ", ");
-}
 
 void check_shard_size(RuleTally& tally) {
   const Strategy& strategy = tally.strategy;
@@ -68,62 +37,6 @@ void check_shard_size(RuleTally& tally) {
 }
 
 }  // namespace
-
-void require_valid_tuning(const Model& model, const Job& job) {
-  require_count_in(job.lora_rank, 0, model.hidden, "--lora-rank");
-  require_count_in(job.document_length, 0, limits::kSequenceLength, "--document-length");
-  require_count_in(job.loss_chunks, 0, job.seq_length, "--loss-chunks");
-  require_count_in(job.cpu_offloading_num_layers, 0, model.num_layers(),
-                   "--cpu-offloading-num-layers");
-  require_real_in(job.optimizer_offload_fraction, 0, 1, "--optimizer-offload-fraction");
-  constexpr double kMostHostGib = 1 << 20;
-  require_real_in(job.host_memory_gib, 0, kMostHostGib, "--host-memory-gib");
-  require_beside(!job.lora_targets.empty(), "--lora-targets", job.lora_rank > 0, "--lora-rank");
-  require_beside(job.base_precision == BasePrecision::nf4, "--base-precision nf4",
-                 job.lora_rank > 0, "--lora-rank");
-  require_beside(job.optimizer_offload_fraction != 1, "--optimizer-offload-fraction",
-                 job.optimizer_cpu_offload, "--optimizer-cpu-offload");
-}
-
-std::vector<Problem> sharding_job_problems(const Job& job, const Profile& profile) {
-  std::vector<Problem> problems;
-  const auto refuse_if = [&](bool broken, std::string_view message, std::string_view fix) {
-    if (broken) problems.push_back({std::string(message), std::string(fix)});
-  };
-  const auto needs = [&](bool is_asked, bool is_able, std::string_view option) {
-    if (!is_asked || is_able) return;
-    problems.push_back({fmt::format("--framework {} {} has no {}", name_of(job.framework),
-                                    profile.version, option),
-                        "leave it out, or use another --framework"});
-  };
-  const Capabilities& can = profile.can;
-  const bool is_partial = job.optimizer_offload_fraction != 1;
-  needs(job.lora_rank > 0, can.lora, "--lora-rank");
-  needs(job.base_precision == BasePrecision::nf4, can.nf4, "--base-precision nf4");
-  needs(job.document_length > 0, can.pack_sequences, "--document-length");
-  needs(job.loss_chunks > 1, can.chunk_loss, "--loss-chunks");
-  needs(job.compile, can.compile, "--compile");
-  needs(job.deepspeed, can.deepspeed, "--deepspeed");
-  needs(job.parameter_cpu_offload, can.offload_parameters, "--parameter-cpu-offload");
-  needs(job.optimizer_cpu_offload && !job.parameter_cpu_offload, can.offload_optimizer,
-        "--optimizer-cpu-offload");
-  needs(is_partial, can.offload_optimizer_in_part, "--optimizer-offload-fraction");
-  needs(job.cpu_offloading_num_layers > 0, can.offload_activations, "--cpu-offloading-num-layers");
-
-  refuse_if(!profile.runtime.separate_projections && splits_a_fused_layer(job),
-            "this framework fuses q, k and v, and gate and up, so LoRA takes all of each or none",
-            "use --lora-targets of qkv, proj, fc1 and fc2");
-  refuse_if(job.parameter_cpu_offload && is_partial,
-            "--parameter-cpu-offload keeps the whole optimizer on the host",
-            "leave out --optimizer-offload-fraction");
-  refuse_if(offloaded_share(job) > 0 && job.swap_optimizer,
-            "state is either swapped or offloaded, but both are asked for",
-            "leave out --swap-optimizer, or the offload");
-  refuse_if(offloaded_share(job) > 0 && job.optimizer == Optimizer::muon,
-            "an offloaded optimizer updates on the host, which only Adam does",
-            "use --optimizer adam, or --swap-optimizer");
-  return problems;
-}
 
 void check_sharding(RuleTally& tally) {
   const Strategy& strategy = tally.strategy;
@@ -157,31 +70,6 @@ void check_sharding(RuleTally& tally) {
            sharder_of(tally.job, strategy, profile) == Sharder::fsdp2),
       "Muon needs whole matrices, which only Meshwright's own gathers from FSDP2's shards",
       "use --optimizer adam, or a framework with FSDP2 and --dp-sharding parameters");
-}
-
-void check_kinds_offered(RuleTally& tally) {
-  const Strategy& strategy = tally.strategy;
-  const Capabilities& can = tally.rules.profile.can;
-  if (tally.recomputes(RecomputeModule::per_op)) {
-    tally.require(can.recompute_per_op, "this framework has no per-op recompute",
-                  "take per_op out of --recompute-modules, or use --framework torchtitan");
-    tally.require(strategy.recompute_modules.size() == 1, "per-op recompute covers a whole layer",
-                  "take the others out of --recompute-modules");
-  } else {
-    tally.require(
-        can.recompute_modules || strategy.recompute_modules.empty(),
-        "this framework cannot recompute single modules",
-        can.recompute_per_op ? "leave out --recompute-modules" : "use --recompute none or full");
-  }
-  tally.require(can.recompute_some_layers || strategy.recompute_num_layers == 0,
-                "this framework recomputes all layers or none", "leave out --recompute-num-layers");
-  // The kind with two levels has a capability of its own.
-  if (strategy.cp > 1 && strategy.cp_comm_type != CpCommType::a2a_p2p &&
-      tally.must_explain(std::ranges::count(can.cp_comm_types, strategy.cp_comm_type) > 0,
-                         "the framework must have this kind of context parallelism")) {
-    tally.explain(fmt::format("--cp-comm-type is {}", name_of(strategy.cp_comm_type)),
-                  fmt::format("use one of {}", listed_names(can.cp_comm_types)));
-  }
 }
 
 }  // namespace meshwright

@@ -11,7 +11,7 @@
 #include "meshwright/model/validity.h"
 #include "meshwright/parallel/dispatcher.h"
 #include "meshwright/parallel/precision.h"
-#include "meshwright/parallel/sharding_rules.h"
+#include "meshwright/parallel/job_rules.h"
 
 namespace meshwright {
 namespace {

@@ -9,12 +9,12 @@
 namespace meshwright::one_f_one_b {
 namespace {
 
-/// Replays all ranks in lock-step. At tick t rank r makes its forward pass t - r and one backward
+/// Replays all ranks together. At tick t rank r makes its forward pass t - r and one backward
 /// pass. With that skew each pass needs only its neighbour's latest, so the state is three numbers
 /// a rank, and the steady state repeats every pp * vpp ticks.
-class LockStep {
+class SkewedReplay {
  public:
-  LockStep(const Schedule& schedule, std::span<const StageTime> stages)
+  SkewedReplay(const Schedule& schedule, std::span<const StageTime> stages)
       : schedule_(schedule),
         stages_(stages),
         pp_(schedule.pp),
@@ -155,7 +155,7 @@ constexpr int kMostSettlingPeriods = 7;
 
 std::vector<double> extrapolate_finish_times(const Schedule& schedule,
                                              std::span<const StageTime> stages) {
-  LockStep ranks(schedule, stages);
+  SkewedReplay ranks(schedule, stages);
   int tick = 0;
   const auto run_until = [&](int end) {
     for (; tick < end; ++tick) ranks.run(tick);
