@@ -13,15 +13,6 @@
 namespace meshwright {
 namespace {
 
-/// A list that calls each layer `yes` or `no`.
-std::vector<bool> read_layer_list(const JsonField& list, int layers, std::string_view yes,
-                                  std::string_view no) {
-  std::vector<bool> answers;
-  for (const std::string_view type : read_layer_types(list, layers, {yes, no}))
-    answers.push_back(type == yes);
-  return answers;
-}
-
 /// transformers still reads the names that it once wrote.
 std::string_view present_name(std::string_view type) {
   if (same_name(type, "mamba")) return kLinearAttention;
@@ -33,7 +24,7 @@ std::string_view present_name(std::string_view type) {
 
 std::vector<bool> sliding_layers(const TextConfig& config, int layers) {
   if (const auto types = config.find({"layer_types"})) {
-    return read_layer_list(*types, layers, kSlidingAttention, kFullAttention);
+    return read_layers_of_type(*types, layers, {kSlidingAttention, kFullAttention});
   }
   const int boundary = config.count({"max_window_layers"}, 0, limits::kDimension, 0);
   std::vector<bool> sliding(layers);
@@ -93,6 +84,19 @@ LayerTypes read_layer_types(const JsonField& list, int layers, const LayerTypes&
   return types;
 }
 
+std::vector<bool> read_layers_of_type(const JsonField& list, int layers, const LayerTypes& known) {
+  std::vector<bool> is_first_type;
+  for (const std::string_view type : read_layer_types(list, layers, known))
+    is_first_type.push_back(type == known.front());
+  return is_first_type;
+}
+
+std::vector<bool> all_but_last_of_every(int period, int layers) {
+  std::vector<bool> chosen(layers);
+  for (int layer = 0; layer < layers; ++layer) chosen[layer] = (layer + 1) % period != 0;
+  return chosen;
+}
+
 std::vector<bool> read_layer_switches(const JsonField& list, int layers) {
   std::vector<bool> switches;
   for (const JsonField& item : items_by_layer(list, layers))
@@ -113,10 +117,7 @@ std::vector<bool> read_rotary_layers(const TextConfig& config, int layers) {
   // Despite its name, the list has 1 for a layer that rotates.
   const std::optional<JsonField> list = config.find({"no_rope_layers"});
   if (list && !list->items().empty()) return read_layer_switches(*list, layers);
-  const int period = config.required_count({"no_rope_layer_interval"}, limits::kLayers);
-  std::vector<bool> rotates(layers);
-  for (int layer = 0; layer < layers; ++layer) rotates[layer] = (layer + 1) % period != 0;
-  return rotates;
+  return all_but_last_of_every(config.required_count({"no_rope_layer_interval"}, limits::kLayers), layers);
 }
 
 LayerKind layer_around(BlockSpec mixer, bool moe, int window) {
@@ -129,7 +130,7 @@ std::vector<bool> expert_layers(const TextConfig& config, int layers) {
   std::vector<bool> moe(layers);
   if (!config.family().experts) return moe;
   if (const auto types = config.find({"mlp_layer_types"})) {
-    return read_layer_list(*types, layers, "sparse", "dense");
+    return read_layers_of_type(*types, layers, {"sparse", "dense"});
   }
   // DeepSeek counts its period from layer 0, and Qwen from layer 1.
   const int first = config.count({"first_k_dense_replace"}, 0, limits::kLayers, 0);

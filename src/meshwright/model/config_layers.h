@@ -25,6 +25,9 @@ int read_depth(const TextConfig& config);
 std::vector<JsonField> items_by_layer(const JsonField& list, int layers);
 /// A list that calls each layer one of `known`.
 LayerTypes read_layer_types(const JsonField& list, int layers, const LayerTypes& known);
+/// Which layers such a list gives the first of the `known` types.
+std::vector<bool> read_layers_of_type(const JsonField& list, int layers, const LayerTypes& known);
+std::vector<bool> all_but_last_of_every(int period, int layers);
 /// A list with a 0 or a 1 for each layer.
 std::vector<bool> read_layer_switches(const JsonField& list, int layers);
 /// A list of the numbers of some layers, which counts from `first`.

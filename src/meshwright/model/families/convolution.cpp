@@ -135,8 +135,8 @@ std::vector<LayerKind> read_lfm2_layers(const TextConfig& config) {
   const int depth = read_depth(config);
   std::vector<bool> attends(depth, true);
   if (const auto list = config.find({"layer_types"})) {
-    const LayerTypes types = read_layer_types(*list, depth, {"conv", kFullAttention});
-    for (int layer = 0; layer < depth; ++layer) attends[layer] = types[layer] == kFullAttention;
+    attends = read_layers_of_type(*list, depth, {"conv", kFullAttention});
+    attends.flip();
   } else if (const auto numbers = config.find({"full_attn_idxs"})) {
     attends = read_layer_numbers(*numbers, depth);
   }
@@ -191,7 +191,7 @@ std::vector<Family> convolution_families() {
            "shared_intermediate_size": 1024, "norm_topk_prob": true, "router_aux_loss_coef": 0.001,
            "mamba_n_heads": 128, "mamba_n_groups": 1, "mamba_d_state": 256, "mamba_d_conv": 4,
            "mamba_expand": 2, "mamba_chunk_size": 256})",
-       .biases = Family::Biases::attention,
+       .biases = Biases::attention,
        .experts = true,
        .mixers = "Mamba layers",
        .read_layers = read_granite_layers,

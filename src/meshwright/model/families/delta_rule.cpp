@@ -30,17 +30,10 @@ BlockSpec read_delta_net(const TextConfig& config, int heads = 0, int key_dim = 
            {"conv_width", head_figure(config, "linear_conv_kernel_dim")}}};
 }
 
-/// By layer_types, or else all but the last of every full_attention_interval.
+/// By layer_types, whose `known` types begin with linear attention, or by full_attention_interval.
 std::vector<bool> linear_layers(const TextConfig& config, int depth, const LayerTypes& known) {
-  std::vector<bool> linear;
-  if (const auto list = config.find({"layer_types"})) {
-    for (const std::string_view type : read_layer_types(*list, depth, known))
-      linear.push_back(type == kLinearAttention);
-    return linear;
-  }
-  const int period = config.count({"full_attention_interval"}, 1, limits::kLayers, 4);
-  for (int layer = 0; layer < depth; ++layer) linear.push_back((layer + 1) % period != 0);
-  return linear;
+  if (const auto list = config.find({"layer_types"})) return read_layers_of_type(*list, depth, known);
+  return all_but_last_of_every(config.count({"full_attention_interval"}, 1, limits::kLayers, 4), depth);
 }
 
 std::vector<LayerKind> interleave(const TextConfig& config, const std::vector<bool>& is_linear,
@@ -176,7 +169,7 @@ std::vector<LayerKind> read_kimi_linear_layers(const TextConfig& config) {
 /// What Qwen3-Next and its successors share.
 Family qwen_hybrid(Family family) {
   family.own_keys = {{"num_mtp_layers", "mtp_num_hidden_layers"}};
-  family.biases = Family::Biases::attention;
+  family.biases = Biases::attention;
   family.mixers = "linear attention";
   family.qk_norm = QkNorm::per_head;
   family.zero_centered_norm = family.attention_gate = family.gated_shared_expert = true;
@@ -251,7 +244,7 @@ std::vector<Family> delta_rule_families() {
       qwen4_with_experts("qwen4_exp_text", "qwen4_exp"),
       {.name = "olmo_hybrid",
        .defaults = R"({"max_position_embeddings": 65536, "linear_conv_kernel_dim": 4})",
-       .biases = Family::Biases::attention,
+       .biases = Biases::attention,
        .qk_norm = QkNorm::whole,
        .mixers = "linear attention",
        .read_layers = read_olmo_hybrid_layers,
@@ -268,7 +261,7 @@ std::vector<Family> delta_rule_families() {
                     {"n_group", "num_expert_group"},
                     {"num_experts_per_tok", "num_experts_per_token"},
                     {"n_shared_experts", "num_shared_experts"}},
-       .biases = Family::Biases::attention,
+       .biases = Biases::attention,
        .latent_attention = true,
        .experts = true,
        .can_tie = false,

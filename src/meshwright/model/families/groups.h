@@ -1,19 +1,28 @@
 #pragma once
 
+#include <initializer_list>
 #include <vector>
 
 #include "meshwright/model/families.h"
 
-// The families that need code of their own, or keys of their own. Defaults are those of
-// transformers 5.
+// The lists of known families. Their defaults are those of transformers 5.
 
 namespace meshwright {
 
-std::vector<Family> plain_dense_families();
-std::vector<Family> plain_moe_families();
+using Biases = Family::Biases;
+using Windows = Family::Windows;
+
+std::vector<Family> dense_families();
+std::vector<Family> moe_families();
 std::vector<Family> delta_rule_families();
 std::vector<Family> convolution_families();
 std::vector<Family> sparse_attention_families();
 std::vector<Family> mixed_attention_families();
+
+inline std::vector<Family> joined(std::initializer_list<std::vector<Family>> lists) {
+  std::vector<Family> all;
+  for (const std::vector<Family>& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
 
 }  // namespace meshwright

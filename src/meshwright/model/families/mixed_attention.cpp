@@ -30,16 +30,16 @@ std::vector<LayerKind> read_llama4_layers(const TextConfig& config) {
   const std::vector<bool> rotates = read_rotary_layers(config, depth);
   const std::vector<bool> moe = llama4_expert_layers(config, depth);
   const std::optional<JsonField> list = config.find({"layer_types"});
-  const LayerTypes types =
-      list ? read_layer_types(*list, depth, {kChunkedAttention, kFullAttention}) : LayerTypes();
+  const std::vector<bool> is_chunked =
+      list ? read_layers_of_type(*list, depth, {kChunkedAttention, kFullAttention}) : rotates;
   const int chunk = config.count({"attention_chunk_size"}, 1, limits::kSequenceLength, 0);
   const bool norms = config.flag({"use_qk_norm"}, true);
   std::vector<LayerKind> layers;
+  layers.reserve(depth);
   for (int layer = 0; layer < depth; ++layer) {
-    const bool is_chunked = list ? types[layer] == kChunkedAttention : rotates[layer];
     layers.push_back(layer_around({blocks::Attention::kName,
                                    {{"rotary", rotates[layer] ? 1 : 0},
-                                    {"chunk", is_chunked ? chunk : 0},
+                                    {"chunk", is_chunked[layer] ? chunk : 0},
                                     {"plain_qk_norm", norms && rotates[layer] ? 1 : 0}}},
                                   moe[layer]));
   }
@@ -56,14 +56,9 @@ void finish_llama4(const TextConfig& config, Model& model) {
 /// transformers makes the last layer a full one, whatever the list says.
 std::vector<bool> gemma4_sliding_layers(const TextConfig& config, int depth) {
   constexpr int kPeriod = 6;
-  std::vector<bool> slides;
-  if (const auto list = config.find({"layer_types"})) {
-    for (const std::string_view type :
-         read_layer_types(*list, depth, {kSlidingAttention, kFullAttention}))
-      slides.push_back(type == kSlidingAttention);
-  } else {
-    for (int layer = 0; layer < depth; ++layer) slides.push_back((layer + 1) % kPeriod != 0);
-  }
+  const std::optional<JsonField> list = config.find({"layer_types"});
+  std::vector<bool> slides = list ? read_layers_of_type(*list, depth, {kSlidingAttention, kFullAttention})
+                                  : all_but_last_of_every(kPeriod, depth);
   slides.back() = false;
   return slides;
 }
@@ -155,12 +150,12 @@ std::vector<LayerKind> read_mimo_layers(const TextConfig& config) {
   const int depth = read_depth(config);
   std::vector<bool> slides(depth);
   if (const auto list = config.find({"layer_types"})) {
-    const LayerTypes types = read_layer_types(*list, depth, {kSlidingAttention, kFullAttention});
-    for (int layer = 0; layer < depth; ++layer) slides[layer] = types[layer] == kSlidingAttention;
+    slides = read_layers_of_type(*list, depth, {kSlidingAttention, kFullAttention});
   } else if (const auto pattern = config.find({"hybrid_layer_pattern"})) {
     slides = read_layer_switches(*pattern, depth);
   } else {
-    for (int layer = 1; layer < depth; ++layer) slides[layer] = (layer + 1) % kPeriod != 0;
+    slides = all_but_last_of_every(kPeriod, depth);
+    slides.front() = false;
   }
   const std::optional<JsonField> sparse = config.find({"mlp_layer_types", "moe_layer_freq"});
   const bool has_switches = sparse && !config.find({"mlp_layer_types"}) &&
@@ -201,7 +196,7 @@ Family gemma4_family() {
                    "rope_theta": 1e6}}})",
           .nested_defaults = R"({"vocab_size": 262144, "hidden_size": 2304, "num_hidden_layers": 30,
            "intermediate_size": 9216, "num_attention_heads": 8})",
-          .biases = Family::Biases::attention,
+          .biases = Biases::attention,
           .qk_norm = QkNorm::per_head,
           .norms_per_layer = 4,
           .activation = Activation::gelu,
@@ -236,7 +231,7 @@ std::vector<Family> mixed_attention_families() {
        .nested_defaults = R"({"vocab_size": 202048, "hidden_size": 5120, "num_hidden_layers": 48,
            "intermediate_size": 8192, "num_attention_heads": 40, "num_local_experts": 16,
            "num_experts_per_tok": 1})",
-       .biases = Family::Biases::attention,
+       .biases = Biases::attention,
        .experts = true,
        .interleaved_rotary = true,
        .read_layers = read_llama4_layers,
@@ -251,7 +246,7 @@ std::vector<Family> mixed_attention_families() {
            "first_k_dense_replace": 1, "topk_group": 1, "topk_method": "noaux_tc",
            "scoring_func": "sigmoid", "norm_topk_prob": true})",
        .own_keys = {{"rms_norm_eps", "layernorm_epsilon"}},
-       .biases = Family::Biases::attention_qkv,
+       .biases = Biases::attention_qkv,
        .experts = true,
        .read_layers = read_mimo_layers,
        .finish = finish_mimo},

@@ -2,40 +2,13 @@
 #include <string>
 
 #include "meshwright/base/limits.h"
-#include "meshwright/model/architecture.h"
 #include "meshwright/model/config_layers.h"
 #include "meshwright/model/families/groups.h"
 
-// Families of attention, MLPs and experts alone.
+// Families of attention and experts, with no block of their own.
 
 namespace meshwright {
 namespace {
-
-std::vector<LayerKind> read_smollm3_layers(const TextConfig& config) {
-  const int depth = read_depth(config);
-  const std::vector<bool> rotates = read_rotary_layers(config, depth);
-  const std::optional<JsonField> list = config.find({"layer_types"});
-  const LayerTypes types =
-      list ? read_layer_types(*list, depth, {kSlidingAttention, kFullAttention}) : LayerTypes();
-  const int window = config.flag({"use_sliding_window"})
-                         ? config.count({"sliding_window"}, 0, limits::kSequenceLength, 0)
-                         : 0;
-  std::vector<LayerKind> layers;
-  for (int layer = 0; layer < depth; ++layer) {
-    const bool slides = list ? types[layer] == kSlidingAttention : !rotates[layer];
-    const LayerKind plain{.window = slides ? window : 0};
-    layers.push_back(rotates[layer] ? plain
-                                    : layer_around({blocks::Attention::kName, {{"rotary", 0}}},
-                                                   false, plain.window));
-  }
-  return layers;
-}
-
-void finish_seed_oss(const TextConfig& config, Model& model) {
-  model.attention_output_bias = config.flag({"attention_out_bias"});
-  // Its residual dropout does not reach the embeddings.
-  if (model.dropout) model.embedding_dropout = 0;
-}
 
 void finish_minimax(const TextConfig& config, Model& model) {
   if (const int rotated = config.count({"rotary_dim"}, 0, model.head_dim, 0); rotated > 0)
@@ -82,44 +55,117 @@ void finish_ling(const TextConfig& config, Model& model) {
   if (model.experts->scores_per_group > 0) model.experts->scores_per_group = 2;
 }
 
-}  // namespace
-
-std::vector<Family> plain_dense_families() {
-  using enum Family::Biases;
+std::vector<Family> softmax_moe_families() {
   return {
-      {.name = "smollm3",
-       .defaults = R"({"num_key_value_heads": 4, "tie_word_embeddings": true, "rope_theta": 2e6,
-           "max_position_embeddings": 32768, "no_rope_layer_interval": 4})",
-       .biases = attention_mlp,
-       .read_layers = read_smollm3_layers},
-      {.name = "granite",
-       .defaults = R"({"max_position_embeddings": 2048, "attention_multiplier": 1})",
-       .biases = attention_mlp},
-      {.name = "seed_oss",
-       .defaults = R"({"num_key_value_heads": 8, "head_dim": 128, "attention_bias": true,
-           "attention_dropout": 0.1, "resid_pdrop": 0.1, "max_position_embeddings": 524288})",
-       .own_keys = {{"resid_pdrop", "residual_dropout"}},
-       .biases = attention_mlp,
-       .finish = finish_seed_oss},
-      {.name = "ernie4_5",
-       .defaults = R"({"num_key_value_heads": 2, "head_dim": 128, "tie_word_embeddings": true,
-           "rms_norm_eps": 1e-5, "rope_theta": 5e5, "max_position_embeddings": 131072})",
-       .own_keys = {{"attention_bias", "use_bias"}, {"mlp_bias", "use_bias"}},
-       .biases = attention_mlp,
-       .interleaved_rotary = true},
-      {.name = "apertus",
-       .defaults = R"({"rms_norm_eps": 1e-5, "max_position_embeddings": 65536, "rope_theta": 12e6,
-           "rope_parameters": {"rope_type": "llama3", "factor": 8,
-               "original_max_position_embeddings": 8192}})",
-       .biases = attention,
+      {.name = "mixtral",
+       .defaults = R"({"num_key_value_heads": 8, "rms_norm_eps": 1e-5, "rope_theta": 1e6,
+           "max_position_embeddings": 131072, "norm_topk_prob": true,
+           "router_aux_loss_coef": 0.001})",
+       .windows = Windows::all,
+       .experts = true},
+      {.name = "qwen2_moe",
+       .defaults = R"({"qkv_bias": true, "num_key_value_heads": 16, "use_sliding_window": false,
+           "sliding_window": 4096, "max_window_layers": 28, "max_position_embeddings": 32768,
+           "moe_intermediate_size": 1408, "shared_expert_intermediate_size": 5632,
+           "router_aux_loss_coef": 0.001})",
+       .biases = Biases::qkv,
+       .windows = Windows::lower_even_layers,
+       .experts = true,
+       .gated_shared_expert = true},
+      {.name = "qwen3_moe",
+       .defaults = R"({"num_key_value_heads": 4, "use_sliding_window": false,
+           "sliding_window": 4096, "max_position_embeddings": 32768, "moe_intermediate_size": 768,
+           "router_aux_loss_coef": 0.001})",
+       .biases = Biases::attention,
+       .windows = Windows::all,
        .qk_norm = QkNorm::per_head,
-       .activation = Activation::xielu,
-       .gated_mlp = false},
+       .experts = true},
+      {.name = "qwen3_vl_moe_text",
+       .other_names = {"qwen3_vl_moe"},
+       .defaults = R"({"num_key_value_heads": 16, "max_position_embeddings": 128000,
+           "rope_theta": 5e5, "moe_intermediate_size": 1408, "norm_topk_prob": true,
+           "router_aux_loss_coef": 0.001})",
+       .nested_defaults = R"({"vocab_size": 151936, "hidden_size": 2048, "num_hidden_layers": 24,
+           "intermediate_size": 5632, "num_attention_heads": 16, "num_experts": 60,
+           "num_experts_per_tok": 4})",
+       .biases = Biases::attention,
+       .qk_norm = QkNorm::per_head,
+       .experts = true},
+      {.name = "olmoe",
+       .defaults = R"({"rms_norm_eps": 1e-5, "max_position_embeddings": 4096,
+           "router_aux_loss_coef": 0.01})",
+       .biases = Biases::attention,
+       .qk_norm = QkNorm::whole,
+       .experts = true},
+      {.name = "gpt_oss",
+       .defaults = R"({"head_dim": 64, "num_key_value_heads": 8, "attention_bias": true,
+           "sliding_window": 128, "sliding_window_pattern": 2, "rms_norm_eps": 1e-5,
+           "rope_theta": 150000, "max_position_embeddings": 131072, "norm_topk_prob": true,
+           "router_aux_loss_coef": 0.001,
+           "rope_parameters": {"rope_type": "yarn", "factor": 32, "truncate": false,
+               "original_max_position_embeddings": 4096}})",
+       .biases = Biases::experts_router,
+       .windows = Windows::periodic,
+       .experts = true,
+       .gpt_oss_blocks = true},
   };
 }
 
-std::vector<Family> plain_moe_families() {
-  using enum Family::Biases;
+// transformers trains DeepSeek-V2 with no balancing loss, so that one is from the model's own code.
+std::vector<Family> deepseek_families() {
+  return {
+      {.name = "deepseek_v2",
+       .defaults = R"({"q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 128,
+           "qk_rope_head_dim": 64, "v_head_dim": 128, "n_shared_experts": 2,
+           "moe_intermediate_size": 1407, "topk_method": "greedy", "aux_loss_alpha": 0.001,
+           "max_position_embeddings": 2048})",
+       .biases = Biases::attention,
+       .latent_attention = true,
+       .experts = true},
+      {.name = "deepseek_v3",
+       .other_names = {"kimi_k2", "kimi_k25", "kimi_vl"},
+       .defaults = R"({"q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 128,
+           "qk_rope_head_dim": 64, "v_head_dim": 128, "n_shared_experts": 1,
+           "moe_intermediate_size": 2048, "first_k_dense_replace": 3, "n_group": 8, "topk_group": 4,
+           "topk_method": "noaux_tc", "scoring_func": "sigmoid", "norm_topk_prob": true,
+           "routed_scaling_factor": 2.5, "max_position_embeddings": 4096})",
+       .biases = Biases::attention,
+       .latent_attention = true,
+       .experts = true},
+  };
+}
+
+std::vector<Family> glm_moe_families() {
+  return {
+      {.name = "glm4_moe",
+       .defaults = R"({"num_key_value_heads": 8, "partial_rotary_factor": 0.5, "use_qk_norm": false,
+           "rms_norm_eps": 1e-5, "n_shared_experts": 1, "moe_intermediate_size": 1408,
+           "first_k_dense_replace": 1, "topk_method": "noaux_tc", "scoring_func": "sigmoid",
+           "norm_topk_prob": true, "max_position_embeddings": 131072})",
+       .biases = Biases::attention_qkv,
+       .qk_norm = QkNorm::per_head,
+       .experts = true},
+      {.name = "glm4v_moe_text",
+       .other_names = {"glm4v_moe"},
+       .defaults = R"({"num_key_value_heads": 8, "partial_rotary_factor": 0.5,
+           "attention_bias": true, "rms_norm_eps": 1e-5, "n_shared_experts": 1,
+           "moe_intermediate_size": 1408, "first_k_dense_replace": 1, "topk_method": "noaux_tc",
+           "scoring_func": "sigmoid", "norm_topk_prob": true, "max_position_embeddings": 65536})",
+       .biases = Biases::attention_qkv,
+       .experts = true},
+      {.name = "glm4_moe_lite",
+       .defaults = R"({"q_lora_rank": 768, "kv_lora_rank": 512, "qk_nope_head_dim": 192,
+           "qk_rope_head_dim": 64, "v_head_dim": 256, "rms_norm_eps": 1e-5, "n_shared_experts": 1,
+           "moe_intermediate_size": 1536, "first_k_dense_replace": 1, "topk_method": "noaux_tc",
+           "scoring_func": "sigmoid", "norm_topk_prob": true, "routed_scaling_factor": 1.8,
+           "max_position_embeddings": 202752})",
+       .biases = Biases::attention,
+       .latent_attention = true,
+       .experts = true},
+  };
+}
+
+std::vector<Family> other_moe_families() {
   constexpr std::string_view kGranite = R"({"max_position_embeddings": 2048,
       "attention_multiplier": 1, "norm_topk_prob": true, "router_aux_loss_coef": 0.001})";
   return {
@@ -138,13 +184,13 @@ std::vector<Family> plain_moe_families() {
            "routed_scaling_factor": 2.826})",
        .own_keys = {{"n_shared_experts", "num_shared_experts"},
                     {"routed_scaling_factor", "router_scaling_factor"}},
-       .biases = attention_mlp,
+       .biases = Biases::attention_mlp,
        .qk_norm = QkNorm::per_head,
        .experts = true},
-      {.name = "granitemoe", .defaults = kGranite, .biases = attention, .experts = true},
+      {.name = "granitemoe", .defaults = kGranite, .biases = Biases::attention, .experts = true},
       {.name = "granitemoeshared",
        .defaults = kGranite,
-       .biases = attention,
+       .biases = Biases::attention,
        .experts = true,
        .finish = read_granite_shared_expert},
       {.name = "mistral4",
@@ -154,7 +200,7 @@ std::vector<Family> plain_moe_families() {
            "max_position_embeddings": 1048576,
            "rope_parameters": {"type": "yarn", "factor": 128, "mscale": 1, "mscale_all_dim": 1,
                "original_max_position_embeddings": 8192, "llama_4_scaling_beta": 0.1}})",
-       .biases = attention,
+       .biases = Biases::attention,
        .latent_attention = true,
        .experts = true,
        .finish = finish_mistral4},
@@ -163,7 +209,7 @@ std::vector<Family> plain_moe_families() {
            "rms_norm_eps": 1e-5, "max_position_embeddings": 131072, "moe_intermediate_size": 1280,
            "n_shared_experts": 1, "topk_group": 1, "topk_method": "noaux_tc",
            "scoring_func": "sigmoid", "norm_topk_prob": true})",
-       .biases = attention_qkv,
+       .biases = Biases::attention_qkv,
        .experts = true},
       {.name = "ernie4_5_moe",
        .defaults = R"({"num_key_value_heads": 4, "tie_word_embeddings": true, "rope_theta": 5e5,
@@ -175,7 +221,7 @@ std::vector<Family> plain_moe_families() {
                     {"num_experts", "moe_num_experts"},
                     {"num_experts_per_tok", "moe_k"},
                     {"n_shared_experts", "moe_num_shared_experts"}},
-       .biases = attention_mlp,
+       .biases = Biases::attention_mlp,
        .experts = true,
        .interleaved_rotary = true,
        .read_layers = read_ernie_layers,
@@ -188,10 +234,16 @@ std::vector<Family> plain_moe_families() {
        .own_keys = {{"qkv_bias", "use_qkv_bias"},
                     {"n_shared_experts", "num_shared_experts"},
                     {"scoring_func", "score_function"}},
-       .biases = qkv,
+       .biases = Biases::qkv,
        .experts = true,
        .finish = finish_ling},
   };
+}
+
+}  // namespace
+
+std::vector<Family> moe_families() {
+  return joined({softmax_moe_families(), deepseek_families(), glm_moe_families(), other_moe_families()});
 }
 
 }  // namespace meshwright
