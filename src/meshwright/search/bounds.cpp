@@ -8,7 +8,7 @@
 
 namespace meshwright {
 
-Floor floor_of(const LayerCosts& costs, const Space& space, const Strategy& strategy) {
+LowerBound lower_bound_of(const LayerCosts& costs, const Space& space, const Strategy& strategy) {
   const LayerCost total = costs.total(space.model().mtp_layers);
   // The estimator adds the same costs in another order, so allow for rounding.
   const double share = (1 - 1e-9) / strategy.pp;
@@ -25,9 +25,9 @@ double least_branch_seconds(const Space& space, Estimator& estimator, const Bran
     set_open_fast_paths(space.rules(), space.choices(), /*graphs=*/true, variant);
     for (const int micro_batch : branch.micro_batches) {
       variant.micro_batch = micro_batch;
-      const Floor floor = floor_of(estimator.layer_costs(variant), space, variant);
-      if (floor.resident_gib > space.capacity_gib()) break;
-      least = std::min(least, floor.step_seconds);
+      const LowerBound bound = lower_bound_of(estimator.layer_costs(variant), space, variant);
+      if (bound.resident_gib > space.capacity_gib()) break;
+      least = std::min(least, bound.step_seconds);
     }
   }
   return least;

@@ -13,7 +13,7 @@ namespace meshwright {
 namespace {
 
 // A dense model has up to a few hundred splits, and those within two doublings are tried. Experts
-// make them many more and each dearer to score, so only those within one are.
+// make them many more and each slower to score, so only those within one are.
 constexpr size_t kFewSplits = 200;
 constexpr int kPatienceWithFew = 24;
 constexpr int kPatienceWithMany = 6;

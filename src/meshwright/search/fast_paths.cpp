@@ -12,7 +12,7 @@ bool pins_graph_modules(const StrategyChoices& choices) {
   return choices.cuda_graph_modules && !choices.cuda_graph_modules->empty();
 }
 
-/// As many neighbours as can trade heads within a domain, short of the whole group.
+/// As many neighbours as can exchange heads within a domain, short of the whole group.
 int usual_cp_a2a_size(const Rules& rules, const Strategy& strategy) {
   const int most = std::gcd(strategy.cp, std::max(1, rules.model.kv_heads / strategy.tp));
   const int in_domain = std::max(2, rules.cluster.devices_in(Tier::domain) / strategy.tp);

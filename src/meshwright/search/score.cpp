@@ -19,7 +19,7 @@ bool recomputes_all_of(const Recomputation& more, const Recomputation& less) {
 }
 
 /// By variant, micro-batch and recomputation. Graphs only save time, so what is found with them
-/// also bounds the same step without them, before its layers are priced.
+/// also bounds the same step without them, before its layers are timed.
 using LeastSeconds = std::map<std::tuple<int, int, const Recomputation*>, double>;
 
 class BranchScorer {
@@ -85,10 +85,10 @@ class BranchScorer {
     double& least_seconds = least_seconds_[{variant_, strategy.micro_batch, &recomputation}];
     if (is_too_slow(least_seconds)) return false;
     const LayerCosts costs = balancing_costs(estimator_, strategy, recomputation);
-    const Floor floor = floor_of(costs, space_, strategy);
-    if (prunes() && floor.least_gib(recomputation) > space_.capacity_gib()) vpps.clear();
+    const LowerBound bound = lower_bound_of(costs, space_, strategy);
+    if (prunes() && bound.least_gib(recomputation) > space_.capacity_gib()) vpps.clear();
     if (vpps.empty()) return true;
-    least_seconds = floor.step_seconds;
+    least_seconds = bound.step_seconds;
     if (is_too_slow(least_seconds)) return false;
     std::erase_if(vpps, [&](int vpp) {
       return is_worth_trying(vpp) && !try_layouts(strategy, recomputation, costs) && prunes();

@@ -75,7 +75,7 @@ class Ranking {
 
 std::vector<double> bound_branches(const Space& space, Workers& workers,
                                    const std::vector<Branch>& branches) {
-  // Splits that differ only in PP share their layers' prices, so one thread takes them in a row.
+  // Splits that differ only in PP share their layers' costs, so one thread takes them in a row.
   constexpr size_t kNeighbours = 32;
   std::vector<size_t> order(branches.size());
   std::iota(order.begin(), order.end(), 0);

@@ -27,7 +27,7 @@ std::vector<DpSharding> levels_to_try(const Rules& rules, const StrategyChoices&
   std::vector<DpSharding> levels = can.usual_dp_shardings;
   // On one replica, sharded state is the same job as none.
   if (split.dp == 1 && std::ranges::count(levels, optimizer) > 0) std::erase(levels, none);
-  // Nor has a lone rank anything to share out.
+  // Nor has a lone rank anything to shard.
   if (split.dp * split.cp == 1 && std::ranges::count(levels, none) > 0) return {none};
   return levels;
 }

@@ -72,28 +72,25 @@ Stages pinned_stages(const Model& model, const StrategyChoices& choices) {
 
 Space::Space(Rules rules, StrategyChoices choices)
     : rules_(std::move(rules)),
-      model_(rules_.model),
-      cluster_(rules_.cluster),
-      job_(rules_.job),
       choices_(std::move(choices)) {
   require_in_range(choices_);
   recomputations_ = recompute_variants(rules_, choices_);
-  layout_ = pinned_stages(model_, choices_);
+  layout_ = pinned_stages(model(), choices_);
 }
 
 std::vector<std::string> Space::layout_warnings(int pp) const {
   std::vector<std::string> warnings;
   if (choices_.layout) {
-    parse_stages(*choices_.layout, pp, model_.num_layers(), model_.mtp_layers, &warnings);
+    parse_stages(*choices_.layout, pp, model().num_layers(), model().mtp_layers, &warnings);
   }
   return warnings;
 }
 
 std::vector<Strategy> Space::dense_splits(bool usual_only) const {
-  const int world = cluster_.size();
-  const int most_tp = usual_only ? std::max(kUsualTp, cluster_.devices_in(Tier::domain)) : world;
-  const int most_cp = usual_only ? job_.seq_length / kLeastCpTokens : world;
-  const int most_pp = usual_only ? std::min(kUsualPp, most_stages(model_)) : world;
+  const int world = cluster().size();
+  const int most_tp = usual_only ? std::max(kUsualTp, cluster().devices_in(Tier::domain)) : world;
+  const int most_cp = usual_only ? job().seq_length / kLeastCpTokens : world;
+  const int most_pp = usual_only ? std::min(kUsualPp, most_stages(model())) : world;
   std::vector<Strategy> splits;
   for (const int tp : sizes_to_try(choices_.tp, world, most_tp)) {
     if (world % tp != 0) continue;
@@ -120,14 +117,14 @@ std::vector<Strategy> Space::expert_splits(const Strategy& dense, bool usual_onl
     splits.back().ep = ep;
     splits.back().etp = etp;
   };
-  if (!model_.experts) {
+  if (!model().experts) {
     // Megatron builds an expert grid even so. In another order it must match the dense one.
     const int etp = dense.rank_order == kDefaultRankOrder ? 1 : dense.tp * dense.cp;
     add(choices_.ep.value_or(1), choices_.etp.value_or(etp));
     return splits;
   }
   const int stage_devices = dense.tp * dense.cp * dense.dp;
-  for (const int ep : sizes_to_try(choices_.ep, stage_devices, model_.experts->count)) {
+  for (const int ep : sizes_to_try(choices_.ep, stage_devices, model().experts->count)) {
     for (const int etp : sizes_to_try(choices_.etp, usual_only ? dense.tp : stage_devices,
                                       std::max(1, stage_devices / ep))) {
       add(ep, etp);
@@ -137,10 +134,10 @@ std::vector<Strategy> Space::expert_splits(const Strategy& dense, bool usual_onl
 }
 
 std::vector<int> Space::micro_batches_to_try(int dp) const {
-  if (job_.global_batch_size % dp != 0) return {choices_.micro_batch.value_or(1)};
-  const int batch = job_.global_batch_size / dp;
+  if (job().global_batch_size % dp != 0) return {choices_.micro_batch.value_or(1)};
+  const int batch = job().global_batch_size / dp;
   std::vector<int> sizes =
-      sizes_to_try(choices_.micro_batch, batch, kMostMicroBatchTokens / job_.seq_length);
+      sizes_to_try(choices_.micro_batch, batch, kMostMicroBatchTokens / job().seq_length);
   // The largest stays even if it makes too many micro-batches, so that the rules can say so.
   const auto is_too_small = [&](int size) { return batch / size > limits::kMicroBatches; };
   sizes.erase(sizes.begin(), std::find_if_not(sizes.begin(), sizes.end() - 1, is_too_small));
@@ -158,9 +155,9 @@ std::vector<int> Space::vpps_to_try(int pp) const {
   const auto shortens = [pp](int layers, int vpp) {
     return ceil_div(layers, pp * vpp) < ceil_div(layers, pp * (vpp - 1));
   };
-  for (int vpp = 2; pp > 1 && vpp <= std::min(kMostVpp, most_stages(model_) / pp); ++vpp) {
-    if (vpp <= kEveryVpp || shortens(model_.num_layers(), vpp) ||
-        shortens(most_stages(model_) + model_.mtp_layers, vpp)) {
+  for (int vpp = 2; pp > 1 && vpp <= std::min(kMostVpp, most_stages(model()) / pp); ++vpp) {
+    if (vpp <= kEveryVpp || shortens(model().num_layers(), vpp) ||
+        shortens(most_stages(model()) + model().mtp_layers, vpp)) {
       vpps.push_back(vpp);
     }
   }
@@ -257,8 +254,8 @@ Problem Space::indivisible_devices() const {
     if (size) sizes.push_back(fmt::format("{} {}", option, *size));
   }
   const std::string devices =
-      fmt::format("the {} devices (--nodes {}, each of {})", cluster_.size(), cluster_.hosts(),
-                  cluster_.devices_in(Tier::host));
+      fmt::format("the {} devices (--nodes {}, each of {})", cluster().size(), cluster().hosts(),
+                  cluster().devices_in(Tier::host));
   if (choices_.dp) {
     return {fmt::format("TP x CP x PP x DP must equal {}, but it cannot with {}", devices,
                         join(sizes, " ")),
@@ -274,7 +271,7 @@ Strategy Space::stated_strategy() const {
        {&stated.tp, &stated.cp, &stated.pp, &stated.ep, &stated.micro_batch}) {
     *size = size->value_or(1);
   }
-  if (model_.experts) stated.etp = stated.etp.value_or(1);
+  if (model().experts) stated.etp = stated.etp.value_or(1);
   if (layout_.empty()) stated.vpp = stated.vpp.value_or(least_vpp(stated));
   stated.schedule = stated.schedule.value_or(PipelineSchedule::one_f_one_b);
   stated.micro_batch_group_size = stated.micro_batch_group_size.value_or(0);

@@ -35,15 +35,15 @@ class Space {
   /// What the rules refer to must outlive it. A pinned layout that is invalid is an Error.
   Space(Rules rules, StrategyChoices choices);
 
-  const Model& model() const { return model_; }
-  const Cluster& cluster() const { return cluster_; }
-  const Job& job() const { return job_; }
+  const Model& model() const { return rules_.model; }
+  const Cluster& cluster() const { return rules_.cluster; }
+  const Job& job() const { return rules_.job; }
   const Profile& profile() const { return rules_.profile; }
   const Rules& rules() const { return rules_; }
   const StrategyChoices& choices() const { return choices_; }
-  Estimator estimator() const { return {model_, cluster_, job_, profile()}; }
+  Estimator estimator() const { return {model(), cluster(), job(), profile()}; }
   /// What a device leaves for the job, after the headroom.
-  double capacity_gib() const { return cluster_.device.memory_gib - job_.memory_headroom_gib; }
+  double capacity_gib() const { return cluster().device.memory_gib - job().memory_headroom_gib; }
   /// Empty if none is pinned.
   const Stages& pinned_layout() const { return layout_; }
   bool may_move_layers() const {
@@ -76,9 +76,6 @@ class Space {
   Problem indivisible_devices() const;
 
   Rules rules_;
-  const Model& model_;
-  const Cluster& cluster_;
-  const Job& job_;
   StrategyChoices choices_;
   Stages layout_;
   std::vector<Recomputation> recomputations_;

@@ -13,7 +13,7 @@ namespace {
 using Modules = std::vector<RecomputeModule>;
 
 /// The modules that the model has, in order of the time that they cost for the memory they free.
-Modules modules_by_price(const Rules& rules) {
+Modules modules_by_cost(const Rules& rules) {
   using enum RecomputeModule;
   Modules modules;
   const Architecture& architecture = rules.architecture();
@@ -49,7 +49,7 @@ Modules modules_by_price(const Rules& rules) {
 std::vector<Modules> module_sets(const Rules& rules) {
   using enum RecomputeModule;
   if (rules.profile.can.recompute_per_op) return {{per_op}};
-  const Modules modules = modules_by_price(rules);
+  const Modules modules = modules_by_cost(rules);
   std::vector<Modules> sets;
   for (const RecomputeModule module : modules) {
     if (module == moe_act || module == mla_up_proj) sets.push_back({module});

@@ -105,7 +105,7 @@ TEST(Search, PruningAndThreadsChangeNoPlan) {
   }));
 }
 
-TEST(Search, NoPredictionIsBelowItsFloor) {
+TEST(Search, NoPredictionIsBelowItsLowerBound) {
   EXPECT_TRUE(rc::check([] {
     const SmallJob small = random_job();
     const Space space = small.space();
@@ -114,14 +114,14 @@ TEST(Search, NoPredictionIsBelowItsFloor) {
     for (const Branch& branch : space.branches().legal) {
       for (Strategy& strategy : space.variants(branch)) {
         strategy.micro_batch = *rc::gen::elementOf(branch.micro_batches);
-        const Floor plain = floor_of(estimator.layer_costs(strategy), space, strategy);
+        const LowerBound plain = lower_bound_of(estimator.layer_costs(strategy), space, strategy);
         if (!space.complete(strategy, recomputation, *rc::gen::elementOf(branch.vpps))) continue;
-        const Floor floor = floor_of(estimator.layer_costs(strategy), space, strategy);
+        const LowerBound bound = lower_bound_of(estimator.layer_costs(strategy), space, strategy);
         strategy.layout = fastest_layout(space, estimator, strategy);
         const Prediction prediction = estimator.predict(strategy);
-        RC_ASSERT(plain.step_seconds <= floor.step_seconds * (1 + 1e-12));
-        RC_ASSERT(floor.step_seconds <= prediction.step_seconds);
-        RC_ASSERT(floor.needed_gib <= needed_gib(fullest_rank(prediction)));
+        RC_ASSERT(plain.step_seconds <= bound.step_seconds * (1 + 1e-12));
+        RC_ASSERT(bound.step_seconds <= prediction.step_seconds);
+        RC_ASSERT(bound.needed_gib <= needed_gib(fullest_rank(prediction)));
       }
     }
   }));
@@ -142,7 +142,7 @@ TEST(Search, AFloorHoldsForEitherOrderOfDevices) {
         strategy.micro_batch = micro_batch;
         if (!space.complete(strategy, {}, 1)) continue;
         strategy.layout = fastest_layout(space, estimator, strategy);
-        EXPECT_LE(floor_of(estimator.layer_costs(strategy), space, strategy).step_seconds,
+        EXPECT_LE(lower_bound_of(estimator.layer_costs(strategy), space, strategy).step_seconds,
                   estimator.predict(strategy).step_seconds);
       }
     }
