@@ -10,6 +10,7 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/units.h"
 #include "meshwright/cluster/request.h"
+#include "meshwright/parallel/precision.h"
 #include "meshwright/parallel/sharding.h"
 #include "meshwright/search/bounds.h"
 
@@ -116,18 +117,22 @@ std::optional<Candidate> leanest_below(double ceiling_gib, const Space& space, E
   return leanest;
 }
 
+/// What all devices together must hold, however the job is split.
+double least_bytes_per_parameter(const Job& job) {
+  // Frozen or offloaded parameters may take next to nothing.
+  if (job.lora_rank > 0 || offloaded_share(job) > 0) return 0;
+  const double half = bytes_of(NumberFormat::bf16);
+  if (job.swap_optimizer) return 2 * half;  // A weight and its gradient.
+  // A weight and its master have 32 bits between them, where the master keeps only the remainder.
+  const int moments = job.optimizer == Optimizer::muon ? 1 : 2;
+  return bytes_of(NumberFormat::fp32) + half + moments * bytes_of(recipe_of(job).state);
+}
+
 }  // namespace
 
 bool anything_fits(const Space& space) {
-  const Job& job = space.job();
-  // All devices together must at least hold 16-bit weights and gradients, and without swap an fp32
-  // master and one moment for Muon or two for Adam. Frozen or offloaded ones may take next to
-  // nothing.
-  const double state_bytes = job.optimizer == Optimizer::muon ? 8 : 12;
-  const bool is_light = job.lora_rank > 0 || offloaded_share(job) > 0;
-  const double least_bytes = is_light ? 0 : 4 + (job.swap_optimizer ? 0 : state_bytes);
-  const double least_gib =
-      least_bytes * static_cast<double>(count_parameters(space.model())) / kGiB;
+  const double least_gib = least_bytes_per_parameter(space.job()) *
+                           static_cast<double>(count_parameters(space.model())) / kGiB;
   if (least_gib > space.capacity_gib() * space.cluster().size()) return false;
   const std::vector<Branch> branches = space.branches().legal;
   if (branches.empty()) return false;

@@ -12,6 +12,7 @@
 #include "meshwright/model/config.h"
 #include "meshwright/parallel/rules.h"
 #include "meshwright/search/bounds.h"
+#include "meshwright/search/leanest.h"
 #include "meshwright/search/score.h"
 #include "meshwright/search/ties.h"
 
@@ -103,6 +104,21 @@ TEST(Search, PruningAndThreadsChangeNoPlan) {
       RC_ASSERT(row.prediction.fits && small.rules().accepts(row.strategy));
     }
   }));
+}
+
+TEST(Search, TheQuickTestOfFitAllowsForSixteenBitMoments) {
+  SmallJob small{load_model("llama-3-8b"), {load_device("h100-sxm")}};
+  small.job = {.seq_length = 1024,
+               .global_batch_size = 2,
+               .grad_reduce_in_bf16 = true,
+               .optimizer_state_dtype = StateDtype::bf16};
+  Device& device = small.cluster.device;
+  device.node = device.node.first(2);
+  device.memory_gib = 55;  // 14.7 bytes a parameter, where fp32 moments need 16.
+  const Space space = small.space();
+  ASSERT_FALSE(search(space, space.branches().legal, {}).best.empty());
+  EXPECT_TRUE(anything_fits(space));
+  EXPECT_EQ(fewest_nodes(space, 1), 1);
 }
 
 TEST(Search, NoPredictionIsBelowItsLowerBound) {
