@@ -48,7 +48,7 @@ WIDTH = {"moe_intermediate_size": (1, 6)}
 EXPERTS = TOP_K | WIDTH | {"num_experts": [4, 8]}
 LOCAL = TOP_K | {"num_local_experts": [4, 8]}
 ROUTED = TOP_K | WIDTH | {"n_routed_experts": [4, 8], "n_group": [1], "topk_group": [1]}
-SHARED = {"n_shared_experts": [1, 2]}
+SHARED = {"n_shared_experts": [0, 1, 2]}
 SOME_DENSE = {"mlp_layer_types": _Layers("dense", "sparse")}
 LATENT = {
     "q_lora_rank": (1, 5),
@@ -105,7 +105,7 @@ FAMILIES = {
     "ernie4_5": HEAD | {"use_bias": bool},
     "apertus": BIAS,
     "minimax_m2": HEAD | LOCAL,
-    "hy_v3": HEAD | BIASES | EXPERTS | SOME_DENSE | {"num_shared_experts": [1, 2]},
+    "hy_v3": HEAD | BIASES | EXPERTS | SOME_DENSE | {"num_shared_experts": [0, 1, 2]},
     "granitemoe": BIAS | LOCAL,
     "granitemoeshared": BIAS | LOCAL | {"shared_intermediate_size": (0, 4)},
     "mistral4": BIAS | LATENT | ROUTED | SHARED | {"first_k_dense_replace": [0, 1]},

@@ -51,6 +51,13 @@ def test_a_resized_family_has_the_count_of_transformers(family, seeds, tmp_path)
             assert simulate(written, tmp_path).model.parameters == count(model), keys
 
 
+def test_hy3_with_no_shared_expert_has_one_as_wide_as_its_dense_mlp(tmp_path):
+    keys = resized("hy_v3", 0) | {"num_shared_experts": 0}
+    with torch.device("meta"):
+        model = build("hy_v3", keys)
+    assert simulate({"model_type": "hy_v3"} | keys, tmp_path).model.parameters == count(model)
+
+
 def counted_flops(model, monkeypatch):
     """Of one forward pass. Attention counts the pairs that the model's own mask leaves."""
     attention = []

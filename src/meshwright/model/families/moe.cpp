@@ -15,6 +15,12 @@ void finish_minimax(const TextConfig& config, Model& model) {
     model.rotary.fraction = 1.0 * rotated / model.head_dim;
 }
 
+/// transformers gives a layer with no shared expert one that is as wide as the dense MLP.
+void finish_hy3(const TextConfig& config, Model& model) {
+  if (model.experts && model.experts->shared_ffn == 0)
+    model.experts->shared_ffn = config.required_count({"intermediate_size"}, limits::kDimension);
+}
+
 void finish_mistral4(const TextConfig& /*config*/, Model& model) {
   // The config's partial_rotary_factor only restates qk_rope_head_dim.
   model.rotary.fraction = 1;
@@ -186,7 +192,8 @@ std::vector<Family> other_moe_families() {
                     {"routed_scaling_factor", "router_scaling_factor"}},
        .biases = Biases::attention_mlp,
        .qk_norm = QkNorm::per_head,
-       .experts = true},
+       .experts = true,
+       .finish = finish_hy3},
       {.name = "granitemoe", .defaults = kGranite, .biases = Biases::attention, .experts = true},
       {.name = "granitemoeshared",
        .defaults = kGranite,
