@@ -79,6 +79,9 @@ std::vector<JsonField> JsonField::items() const {
 }
 
 std::vector<std::string> JsonField::keys() const {
+  // Callers look each key up again, which takes time in the square of their number.
+  constexpr size_t kMostKeys = 8192;
+  if (members().size() > kMostKeys) fail("an object of at most 8,192 keys");
   std::vector<std::string> names;
   for (const auto& entry : members()) names.push_back(entry.first);
   return names;

@@ -145,7 +145,7 @@ std::vector<std::string> built_in_devices() {
 Device load_device(const std::string& name_or_path) {
   if (std::optional<Device> device = find_built_in(name_or_path)) return *device;
   std::error_code ignored;
-  const bool is_path = name_or_path == "-" || name_or_path.ends_with(".json") ||
+  const bool is_path = name_or_path == "-" || to_lower(name_or_path).ends_with(".json") ||
                        name_or_path.find('/') != std::string::npos ||
                        std::filesystem::exists(name_or_path, ignored);
   if (!is_path) {
@@ -153,8 +153,9 @@ Device load_device(const std::string& name_or_path) {
         fmt::format("--device {} is neither a built-in device nor a file", excerpt(name_or_path)),
         suggest_name(name_or_path, built_in_devices()));
   }
-  const Json file = Json::parse(read_text_file(name_or_path), name_or_path);
-  return read_device(JsonField(file, name_or_path));
+  const std::string source = source_name(name_or_path);
+  const Json file = Json::parse(read_text_file(name_or_path), source);
+  return read_device(JsonField(file, source));
 }
 
 Device read_device(const JsonField& file) {
@@ -178,11 +179,7 @@ Device read_device(const JsonField& file) {
   }
   if (const auto field = file.find("accuracy")) device.accuracy = read_accuracy(*field);
   if (const auto sources = file.find("sources")) {
-    const std::vector<std::string> keys = sources->keys();
-    constexpr size_t kMostSources = 1000;
-    for (size_t i = 0; i < std::min(keys.size(), kMostSources); ++i) {
-      device.sources[keys[i]] = (*sources)[keys[i]].text();
-    }
+    for (const std::string& key : sources->keys()) device.sources[key] = (*sources)[key].text();
   }
   return device;
 }

@@ -18,6 +18,16 @@ TEST(Json, WritesWhatItRead) {
   EXPECT_EQ(Json::parse(value.dump(true), "f").dump(), text);
 }
 
+TEST(Json, RefusesToListMoreKeysThanTheLimit) {
+  Json::Object members;
+  for (int key = 0; key < 8192; ++key) members.emplace_back(std::to_string(key), key);
+  const Json most = members;
+  EXPECT_EQ(JsonField(most, "f").keys().size(), 8192U);
+  members.emplace_back("one more", 0);
+  const Json more = members;
+  EXPECT_TRUE(refuses([&] { JsonField(more, "f").keys(); }, {"at most 8,192 keys"}));
+}
+
 TEST(Json, ReadsPythonWordsCommentsAndTrailingCommas) {
   const Json value = Json::parse("{\"a\": [0, -Infinity, NaN,], // it's\n \"b\": True, }", "f");
   EXPECT_EQ(value.dump(), R"({"a":[0,null,null],"b":true})");
