@@ -132,13 +132,17 @@ CASES = [
         "`check`, script: functions and branches",
         1000,
         lambda n: CHECK,
-        script_with('f#N() { if [ -n "$1" ]; then A#N=$1; else echo none; fi; }; f#N "$(hostname)"'),
+        script_with(
+            'f#N() { if [ -n "$1" ]; then A#N=$1; else echo none; fi; }; f#N "$(hostname)"'
+        ),
     ),
     Case("`check`, script: rounds of a loop", 400, lambda n: CHECK, script_with_loop),
     Case("`check`, script: data paths", 10000, lambda n: CHECK, script_with_blend),
     Case("`check`, YAML: keys", 2500, lambda n: CHECK_8B, long_yaml),
     Case("`check`, log: lines", 15000, lambda n: CHECK_8B, long_log),
-    Case("`order`: lines before the table", 20000, lambda n: "order --topology -", topology_in_a_log),
+    Case(
+        "`order`: lines before the table", 20000, lambda n: "order --topology -", topology_in_a_log
+    ),
     Case("`validate`: runs", 300, lambda n: "validate -", many_runs),
 ]
 
@@ -154,7 +158,7 @@ def run_once(program: str, words: str, text: str) -> tuple[float, float]:
         timed = ["time", "-q", "-o", peak.name, "-f", "%M", program, *words.split(), "--json"]
         before = children_seconds()
         done = subprocess.run(timed, input=text, text=True, capture_output=True, check=False)
-        if done.returncode != 0:
+        if done.returncode != 0 and '"verdict": "cannot_tell"' not in done.stdout:
             sys.exit(f"meshwright {words} failed: {done.stdout[:300]}")
         return children_seconds() - before, float(peak.read()) / 1024
 

@@ -117,7 +117,8 @@ std::vector<bool> read_rotary_layers(const TextConfig& config, int layers) {
   // Despite its name, the list has 1 for a layer that rotates.
   const std::optional<JsonField> list = config.find({"no_rope_layers"});
   if (list && !list->items().empty()) return read_layer_switches(*list, layers);
-  return all_but_last_of_every(config.required_count({"no_rope_layer_interval"}, limits::kLayers), layers);
+  return all_but_last_of_every(config.required_count({"no_rope_layer_interval"}, limits::kLayers),
+                               layers);
 }
 
 LayerKind layer_around(BlockSpec mixer, bool moe, int window) {

@@ -70,8 +70,7 @@ ConfigText local_config(const std::string& name_or_path) {
     if (preset && !is_path) return *preset;
     if (!is_folder) fail_on_name(name_or_path);
   }
-  return {read_text_file(file), source_name(file),
-          valid_utf8(name_of_config(file))};
+  return {read_text_file(file), source_name(file), valid_utf8(name_of_config(file))};
 }
 
 ConfigText hub_config(const std::string& id, std::vector<std::string>& warnings) {

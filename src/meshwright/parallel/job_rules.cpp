@@ -41,9 +41,10 @@ bool splits_a_fused_layer(const Job& job) {
 
 void check_job_tuning(const Job& job, const Profile& profile, JobProblems& problems) {
   const auto needs = [&](bool is_asked, bool is_able, std::string_view option) {
-    problems.add_if(is_asked && !is_able,
-              fmt::format("--framework {} {} has no {}", name_of(job.framework), profile.version, option),
-              "leave it out, or use another --framework");
+    problems.add_if(
+        is_asked && !is_able,
+        fmt::format("--framework {} {} has no {}", name_of(job.framework), profile.version, option),
+        "leave it out, or use another --framework");
   };
   const Capabilities& can = profile.can;
   const bool is_partial = job.optimizer_offload_fraction != 1;
@@ -59,18 +60,19 @@ void check_job_tuning(const Job& job, const Profile& profile, JobProblems& probl
   needs(is_partial, can.offload_optimizer_in_part, "--optimizer-offload-fraction");
   needs(job.cpu_offloading_num_layers > 0, can.offload_activations, "--cpu-offloading-num-layers");
 
-  problems.add_if(!profile.runtime.separate_projections && splits_a_fused_layer(job),
-            "this framework fuses q, k and v, and gate and up, so LoRA takes all of each or none",
-            "use --lora-targets of qkv, proj, fc1 and fc2");
+  problems.add_if(
+      !profile.runtime.separate_projections && splits_a_fused_layer(job),
+      "this framework fuses q, k and v, and gate and up, so LoRA takes all of each or none",
+      "use --lora-targets of qkv, proj, fc1 and fc2");
   problems.add_if(job.parameter_cpu_offload && is_partial,
-            "--parameter-cpu-offload keeps the whole optimizer on the host",
-            "leave out --optimizer-offload-fraction");
+                  "--parameter-cpu-offload keeps the whole optimizer on the host",
+                  "leave out --optimizer-offload-fraction");
   problems.add_if(offloaded_share(job) > 0 && job.swap_optimizer,
-            "state is either swapped or offloaded, but both are asked for",
-            "leave out --swap-optimizer, or the offload");
+                  "state is either swapped or offloaded, but both are asked for",
+                  "leave out --swap-optimizer, or the offload");
   problems.add_if(offloaded_share(job) > 0 && job.optimizer == Optimizer::muon,
-            "an offloaded optimizer updates on the host, which only Adam does",
-            "use --optimizer adam, or --swap-optimizer");
+                  "an offloaded optimizer updates on the host, which only Adam does",
+                  "use --optimizer adam, or --swap-optimizer");
 }
 
 void check_job_fast_paths(const Rules& rules, JobProblems& problems) {
@@ -93,19 +95,20 @@ void check_job_fast_paths(const Rules& rules, JobProblems& problems) {
   needs(has_narrow_moments, can.narrow_moments, "--optimizer-state-dtype");
   needs(rules.model.experts && job.dispatcher == Dispatcher::hybridep, can.hybridep,
         "the HybridEP dispatcher");
-  problems.add_if(has_recipe && !is_fp8 && !says_it_twice,
-            fmt::format("{} scales fp8, but --precision is {}", recipe, name_of(job.precision)),
-            "use --precision fp8, or leave the recipe out");
+  problems.add_if(
+      has_recipe && !is_fp8 && !says_it_twice,
+      fmt::format("{} scales fp8, but --precision is {}", recipe, name_of(job.precision)),
+      "use --precision fp8, or leave the recipe out");
   problems.add_if(job.fp8_param_gather && !quantizes(job),
-            fmt::format("--fp8-param-gather needs quantized weights, but --precision is {}",
-                        name_of(job.precision)),
-            "use --precision fp8, mxfp8 or nvfp4, or leave it out");
+                  fmt::format("--fp8-param-gather needs quantized weights, but --precision is {}",
+                              name_of(job.precision)),
+                  "use --precision fp8, mxfp8 or nvfp4, or leave it out");
   problems.add_if(has_narrow_moments && job.optimizer != Optimizer::adam,
-            "only Adam keeps its moments in 16 bits",
-            "leave out --optimizer-state-dtype, or use --optimizer adam");
+                  "only Adam keeps its moments in 16 bits",
+                  "leave out --optimizer-state-dtype, or use --optimizer adam");
   problems.add_if(job.swap_optimizer && (has_narrow_moments || job.fp8_param_gather),
-            "--swap-optimizer takes neither 16-bit moments nor quantized parameters",
-            "leave it out, or else --optimizer-state-dtype and --fp8-param-gather");
+                  "--swap-optimizer takes neither 16-bit moments nor quantized parameters",
+                  "leave it out, or else --optimizer-state-dtype and --fp8-param-gather");
   problems.add_if(
       job.dispatcher_sms > 0 && !is_flex(job.dispatcher),
       fmt::format(

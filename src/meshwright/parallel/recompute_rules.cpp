@@ -7,42 +7,46 @@ namespace {
 
 void check_block_recompute(RuleTally& tally) {
   const Model& model = tally.model;
-    using enum RecomputeModule;
-    for (const RecomputeModule module : {gdn, gdn_norm_out, mhc}) {
-      if (!tally.recomputes(module)) continue;
-      const bool has_block = module == mhc
-                                 ? model.streams && model.streams->mixing == StreamMixing::hyper
-                                 : tally.rules.architecture().has_delta_rule();
-      tally.require(has_block,
-              module == mhc ? "recomputing mhc needs a model with hyper-connections"
-                            : "recomputing gdn or gdn_norm_out needs a model with linear attention",
-              "take it out of --recompute-modules");
-      if (tally.must_explain(tally.rules.profile.can.has(module),
-                       "the framework must be able to recompute each module")) {
-        tally.explain(fmt::format("{} cannot recompute {}", tally.rules.profile.title, name_of(module)),
-                "take it out of --recompute-modules, or use the latest Megatron");
-      }
+  using enum RecomputeModule;
+  for (const RecomputeModule module : {gdn, gdn_norm_out, mhc}) {
+    if (!tally.recomputes(module)) continue;
+    const bool has_block = module == mhc
+                               ? model.streams && model.streams->mixing == StreamMixing::hyper
+                               : tally.rules.architecture().has_delta_rule();
+    tally.require(has_block,
+                  module == mhc
+                      ? "recomputing mhc needs a model with hyper-connections"
+                      : "recomputing gdn or gdn_norm_out needs a model with linear attention",
+                  "take it out of --recompute-modules");
+    if (tally.must_explain(tally.rules.profile.can.has(module),
+                           "the framework must be able to recompute each module")) {
+      tally.explain(
+          fmt::format("{} cannot recompute {}", tally.rules.profile.title, name_of(module)),
+          "take it out of --recompute-modules, or use the latest Megatron");
     }
   }
+}
 
 }  // namespace
 
 void check_recompute(RuleTally& tally) {
   const Strategy& strategy = tally.strategy;
   const Model& model = tally.model;
-    tally.require(strategy.recompute == Recompute::full || strategy.recompute_num_layers == 0,
-            "--recompute-num-layers needs full recompute", "use --recompute full, or leave it out");
-    tally.require(strategy.recompute == Recompute::selective || strategy.recompute_modules.empty(),
-            "--recompute-modules needs selective recompute",
-            "use --recompute selective, or leave it out");
-    tally.require(model.experts || !tally.recomputes(RecomputeModule::moe_act),
-            "recomputing moe_act needs a model with experts", "take it out of --recompute-modules");
-    tally.require(!tally.recomputes(RecomputeModule::mla_up_proj) || model.mla ||
-                tally.rules.architecture().find<blocks::CompressedAttention>() != nullptr,
-            "recomputing mla_up_proj needs a model with latent attention",
-            "take it out of --recompute-modules");
-    if (!strategy.recompute_modules.empty()) check_block_recompute(tally);
-  }
+  tally.require(strategy.recompute == Recompute::full || strategy.recompute_num_layers == 0,
+                "--recompute-num-layers needs full recompute",
+                "use --recompute full, or leave it out");
+  tally.require(strategy.recompute == Recompute::selective || strategy.recompute_modules.empty(),
+                "--recompute-modules needs selective recompute",
+                "use --recompute selective, or leave it out");
+  tally.require(model.experts || !tally.recomputes(RecomputeModule::moe_act),
+                "recomputing moe_act needs a model with experts",
+                "take it out of --recompute-modules");
+  tally.require(!tally.recomputes(RecomputeModule::mla_up_proj) || model.mla ||
+                    tally.rules.architecture().find<blocks::CompressedAttention>() != nullptr,
+                "recomputing mla_up_proj needs a model with latent attention",
+                "take it out of --recompute-modules");
+  if (!strategy.recompute_modules.empty()) check_block_recompute(tally);
+}
 
 void check_recompute_is_offered(RuleTally& tally) {
   const Strategy& strategy = tally.strategy;

@@ -65,7 +65,8 @@ std::vector<LeanStart> lean_starts(const Space& space, Estimator& estimator,
   for (const Branch* branch : with_widest_ep(branches)) {
     for (LeanStart& start : branch_starts(space, *branch)) {
       const LayerCosts costs = balancing_costs(estimator, start.strategy, *start.recomputation);
-      start.least_gib = lower_bound_of(costs, space, start.strategy).least_gib(*start.recomputation);
+      start.least_gib =
+          lower_bound_of(costs, space, start.strategy).least_gib(*start.recomputation);
       if (start.least_gib <= ceiling_gib) starts.push_back(std::move(start));
     }
   }

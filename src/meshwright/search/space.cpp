@@ -71,8 +71,7 @@ Stages pinned_stages(const Model& model, const StrategyChoices& choices) {
 }  // namespace
 
 Space::Space(Rules rules, StrategyChoices choices)
-    : rules_(std::move(rules)),
-      choices_(std::move(choices)) {
+    : rules_(std::move(rules)), choices_(std::move(choices)) {
   require_in_range(choices_);
   recomputations_ = recompute_variants(rules_, choices_);
   layout_ = pinned_stages(model(), choices_);

@@ -10,8 +10,8 @@
 #include "meshwright/frameworks/planning.h"
 #include "meshwright/model/validity.h"
 #include "meshwright/parallel/dispatcher.h"
-#include "meshwright/parallel/precision.h"
 #include "meshwright/parallel/job_rules.h"
+#include "meshwright/parallel/precision.h"
 
 namespace meshwright {
 namespace {

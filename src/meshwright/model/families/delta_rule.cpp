@@ -32,8 +32,10 @@ BlockSpec read_delta_net(const TextConfig& config, int heads = 0, int key_dim = 
 
 /// By layer_types, whose `known` types begin with linear attention, or by full_attention_interval.
 std::vector<bool> linear_layers(const TextConfig& config, int depth, const LayerTypes& known) {
-  if (const auto list = config.find({"layer_types"})) return read_layers_of_type(*list, depth, known);
-  return all_but_last_of_every(config.count({"full_attention_interval"}, 1, limits::kLayers, 4), depth);
+  if (const auto list = config.find({"layer_types"}))
+    return read_layers_of_type(*list, depth, known);
+  return all_but_last_of_every(config.count({"full_attention_interval"}, 1, limits::kLayers, 4),
+                               depth);
 }
 
 std::vector<LayerKind> interleave(const TextConfig& config, const std::vector<bool>& is_linear,

@@ -193,7 +193,8 @@ std::vector<Family> other_dense_families() {
 }  // namespace
 
 std::vector<Family> dense_families() {
-  return joined({llama_like_families(), gemma_families(), dense_glm_families(), other_dense_families()});
+  return joined(
+      {llama_like_families(), gemma_families(), dense_glm_families(), other_dense_families()});
 }
 
 }  // namespace meshwright

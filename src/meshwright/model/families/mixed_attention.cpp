@@ -57,8 +57,9 @@ void finish_llama4(const TextConfig& config, Model& model) {
 std::vector<bool> gemma4_sliding_layers(const TextConfig& config, int depth) {
   constexpr int kPeriod = 6;
   const std::optional<JsonField> list = config.find({"layer_types"});
-  std::vector<bool> slides = list ? read_layers_of_type(*list, depth, {kSlidingAttention, kFullAttention})
-                                  : all_but_last_of_every(kPeriod, depth);
+  std::vector<bool> slides =
+      list ? read_layers_of_type(*list, depth, {kSlidingAttention, kFullAttention})
+           : all_but_last_of_every(kPeriod, depth);
   slides.back() = false;
   return slides;
 }

@@ -250,7 +250,8 @@ std::vector<Family> other_moe_families() {
 }  // namespace
 
 std::vector<Family> moe_families() {
-  return joined({softmax_moe_families(), deepseek_families(), glm_moe_families(), other_moe_families()});
+  return joined(
+      {softmax_moe_families(), deepseek_families(), glm_moe_families(), other_moe_families()});
 }
 
 }  // namespace meshwright
