@@ -144,7 +144,7 @@ TEST(Search, NoPredictionIsBelowItsLowerBound) {
 }
 
 // Here the order that suits the traffic best is not the one in which layers are quickest.
-TEST(Search, AFloorHoldsForEitherOrderOfDevices) {
+TEST(Search, ALowerBoundHoldsForEitherOrderOfDevices) {
   SmallJob small = {load_model("gpt2"),
                     {load_device("mi250x"), 2},
                     {.seq_length = 16384, .global_batch_size = 12}};
