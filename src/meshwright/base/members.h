@@ -51,7 +51,7 @@ constexpr size_t member_count() {
 template <class Value>
 inline constexpr bool kIsReadApart = false;
 
-/// Refuses a key that is one slip away from a key that is absent. Others are passed over.
+/// Refuses a key that is one typo away from a key that is absent. Others are passed over.
 void refuse_misspelt_keys(const JsonField& object, const std::vector<std::string>& absent,
                           const std::vector<std::string>& present);
 

@@ -35,27 +35,27 @@ std::string without_repeats(std::string_view text) {
 }
 
 /// In a number or a short part, such as the b and the 200 of b200, each character tells things
-/// apart, so only a swap or a doubled letter is taken for a slip.
-size_t slips_in_part(std::string_view typed, std::string_view known) {
+/// apart, so only a swap or a doubled letter is taken for a typo.
+size_t typos_in_part(std::string_view typed, std::string_view known) {
   constexpr size_t kWord = 4;
   constexpr size_t kLongWord = 8;
   const size_t distance = edit_distance(typed, known);
   const size_t length = std::max(typed.size(), known.size());
   const bool is_swap = distance == 1 && std::ranges::is_permutation(typed, known);
-  bool is_slip = distance <= (length < kLongWord ? 1 : 2);
+  bool is_typo = distance <= (length < kLongWord ? 1 : 2);
   if (is_numeral(known[0]) || is_numeral(typed[0])) {
-    is_slip = is_swap;
+    is_typo = is_swap;
   } else if (length < kWord) {
-    is_slip = (is_swap && length > 2) || without_repeats(typed) == known;
+    is_typo = (is_swap && length > 2) || without_repeats(typed) == known;
   }
-  return distance == 0 || is_slip ? distance : kUnrelated;
+  return distance == 0 || is_typo ? distance : kUnrelated;
 }
 
-size_t slips(const Words& typed, const Words& known) {
+size_t typos(const Words& typed, const Words& known) {
   if (join(typed, "") == join(known, "")) return 0;
   if (typed.size() != known.size()) return kUnrelated;
   size_t total = 0;
-  for (size_t at = 0; at < typed.size(); ++at) total += slips_in_part(typed[at], known[at]);
+  for (size_t at = 0; at < typed.size(); ++at) total += typos_in_part(typed[at], known[at]);
   return total;
 }
 
@@ -83,15 +83,15 @@ Words name_parts(std::string_view name) {
 
 std::string nearest_name(std::string_view word, const std::vector<std::string>& names) {
   constexpr size_t kLongestName = 100;
-  constexpr size_t kMostSlips = 2;
+  constexpr size_t kMostTypos = 2;
   if (word.empty() || word.size() > kLongestName) return {};
   const Words typed = name_parts(word);
   std::string nearest;
-  size_t fewest = kMostSlips + 1;
+  size_t fewest = kMostTypos + 1;
   Words completions;
   for (const std::string& name : names) {
     if (is_cut_short(word, name)) completions.push_back(name);
-    const size_t count = slips(typed, name_parts(name));
+    const size_t count = typos(typed, name_parts(name));
     if (count < fewest) {
       fewest = count;
       nearest = name;

@@ -26,7 +26,7 @@ std::string shell_quote(std::string_view word);
 bool same_name(std::string_view left, std::string_view right);
 /// The runs of letters and the runs of digits, in lower case: "Qwen3-8B" is qwen, 3, 8 and b.
 Words name_parts(std::string_view name);
-/// The name that `word` is a slip for or is cut short from, or "". It is never the name of another
+/// The name that `word` is a typo for or is cut short from, or "". It is never the name of another
 /// thing: not h800 for b300, nor deepseek-v2 for deepseek-v3.2.
 std::string nearest_name(std::string_view word, const std::vector<std::string>& names);
 /// A fix for an unknown name: "did you mean X?" where one is close, else the list of choices.

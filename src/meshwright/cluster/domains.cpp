@@ -1,9 +1,10 @@
+#include "meshwright/cluster/domains.h"
+
 #include <algorithm>
 #include <bit>
 #include <utility>
 
 #include "meshwright/base/units.h"
-#include "meshwright/cluster/request.h"
 
 namespace meshwright {
 namespace {

@@ -147,7 +147,7 @@ struct Job {
   /// As Runtime::root_holds_ends, for a framework that does otherwise. Only run tables set it.
   bool fsdp_root_holds_ends = false;
 
-  /// If not, time is priced at realistic routing and memory at balanced routing.
+  /// If not, time assumes realistic routing, and memory assumes balanced routing.
   bool has_routing_imbalance() const { return routing_imbalance_given || routing_imbalance != 1; }
   /// If not, the search leaves a small share of the device free.
   bool has_memory_headroom() const { return memory_headroom_given || memory_headroom_gib != 0; }

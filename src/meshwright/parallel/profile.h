@@ -31,8 +31,8 @@ struct Capabilities {
   bool micro_batch_groups = false;     ///< Of another size than PP.
   bool overlap_exchanges_in_v = true;  ///< Those of gradients and weights, under a V schedule.
   bool cuda_graphs = false;
-  bool capture_dropless_steps =
-      false;  ///< A whole-step graph may hold experts that are not padded.
+  /// A whole-step graph may hold experts that are not padded.
+  bool capture_dropless_steps = false;
   bool hybridep = false;
   bool delay_wgrad = false;
   bool hierarchical_cp = false;  ///< a2a+p2p.
@@ -84,7 +84,7 @@ constexpr auto names_of(MuonSite /*tag*/) {
   return std::array{"every_rank", "shards", "owner"};
 }
 
-/// The software that cuts gradients and parameters over the replicas.
+/// The software that shards gradients and parameters over the replicas.
 enum class Sharder { none, megatron, fsdp2, deepspeed };
 constexpr auto names_of(Sharder /*tag*/) {
   return std::array{"none", "megatron-fsdp", "fsdp2", "deepspeed"};

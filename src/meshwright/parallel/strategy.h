@@ -117,7 +117,7 @@ struct Strategy {
   std::vector<GraphScope> cuda_graph_modules;
   /// Under EP overlap, weight gradients wait until an exchange needs them to hide behind.
   bool delay_wgrad_compute = false;
-  /// Under a2a+p2p, how many neighbours of a CP group trade heads. Rings join those subgroups.
+  /// Under a2a+p2p, how many neighbours of a CP group exchange heads. Rings join those subgroups.
   int cp_a2a_size = 1;
 
   /// Counts only under distributed_optimizer. sharding() and set_sharding() join the two.

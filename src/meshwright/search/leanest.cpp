@@ -9,7 +9,7 @@
 
 #include "meshwright/base/limits.h"
 #include "meshwright/base/units.h"
-#include "meshwright/cluster/request.h"
+#include "meshwright/cluster/domains.h"
 #include "meshwright/parallel/precision.h"
 #include "meshwright/parallel/sharding.h"
 #include "meshwright/search/bounds.h"

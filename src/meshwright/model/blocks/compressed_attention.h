@@ -74,8 +74,7 @@ struct CompressedAttention {
 
   static const char* caveat() {
     return "The time of compressed attention rests on no measurement: it is scaled from "
-           "DeepSeek-V3.2's "
-           "sparse kernels.";
+           "DeepSeek-V3.2's sparse kernels.";
   }
 
   void require_valid(const SizeCheck& check) const {

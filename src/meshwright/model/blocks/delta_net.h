@@ -48,8 +48,7 @@ struct DeltaNet {
 
   static const char* caveat() {
     return "Gated DeltaNet's forward kernels are fitted to measurements, but its backward ones "
-           "rest on "
-           "none.";
+           "rest on none.";
   }
 
   void require_valid(const SizeCheck& check) const {

@@ -33,8 +33,7 @@ struct IndexedAttention {
   std::vector<Split> splits() const { return dense.splits(); }
   static const char* caveat() {
     return "The time of indexed attention rests on no measurement: it is scaled from DeepSeek's "
-           "sparse "
-           "kernels.";
+           "sparse kernels.";
   }
 
   void require_valid(const SizeCheck& check) const {

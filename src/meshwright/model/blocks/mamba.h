@@ -58,8 +58,7 @@ struct Mamba {
 
   static const char* caveat() {
     return "The time of Mamba-2's scan in training rests on no measurement: it is scaled from the "
-           "delta "
-           "rule's.";
+           "delta rule's.";
   }
 
   void require_valid(const SizeCheck& check) const {

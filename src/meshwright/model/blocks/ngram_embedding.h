@@ -46,8 +46,7 @@ struct NgramEmbedding {
   static const char* caveat() {
     return "The time of the n-gram embeddings rests on no measurement. Their table is taken to be "
            "trained like any embedding: cut by TP, with a dense gradient. A trainer that spreads "
-           "or "
-           "freezes it needs far less memory.";
+           "or freezes it needs far less memory.";
   }
 
   void require_valid(const SizeCheck& check) const {

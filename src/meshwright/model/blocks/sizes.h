@@ -15,7 +15,7 @@ namespace meshwright {
 
 /// A size of a block that a parallel size must divide.
 struct Split {
-  /// `tp_cp` is TP x CP, for heads that CP ranks trade for their share of the sequence.
+  /// `tp_cp` is TP x CP, for heads that CP ranks exchange for their share of the sequence.
   enum class Axis { tp, ep, etp, tp_cp };
 
   Axis axis;

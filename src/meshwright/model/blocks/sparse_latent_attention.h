@@ -38,8 +38,7 @@ struct SparseLatentAttention {
   std::vector<Split> splits() const { return dense.splits(); }
   static const char* caveat() {
     return "Sparse attention's forward kernels are fitted to measurements. Its backward ones rest "
-           "on "
-           "none, nor does the indexer's loss, which is taken to cover the selected keys only.";
+           "on none, nor does the indexer's loss, which is taken to cover the selected keys only.";
   }
 
   void require_valid(const SizeCheck& check) const {

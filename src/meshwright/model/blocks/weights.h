@@ -31,8 +31,8 @@ struct PlainWeight {
   double count = 1;
   bool is_cut = false;     ///< Over TP.
   bool is_trained = true;  ///< If not, it is published with the weights but has no gradient.
-  bool is_active =
-      true;  ///< If not, a token uses so little of it that it is not counted as active.
+  /// If not, a token uses so little of it that it is not counted as active.
+  bool is_active = true;
 };
 
 /// Counts are doubles, which are exact up to 9e15 and cannot overflow on an absurd config.

@@ -33,7 +33,7 @@ struct StageTime {
   double forward_latency = 0;
   double backward_latency = 0;
   double weight_gradient = 0;  ///< The part of `backward` that can be put off.
-  double splitting = 0;  ///< What two halves take beyond `backward`, where it is priced whole.
+  double splitting = 0;        ///< What two halves take beyond `backward`, where it is timed whole.
 };
 
 /// What one micro-batch holds in a stage. The loss layer's share is counted apart, as logits.
