@@ -32,7 +32,7 @@ BUILD := cmake --build
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: demo command library modules test train megatron lint format sanitized sanitize fuzz benchmarks \
-  bundle test-install help clean build-packages test-packages clang-packages
+  bundle docs test-install help clean build-packages test-packages clang-packages
 
 demo: command ## Plan DeepSeek-V3 on 2,048 H800s. Needs no Python.
 	build/meshwright plan deepseek-v3 --device h800 --nodes 256 \
@@ -83,6 +83,10 @@ lint: clang-packages modules ## Run clang-format, ruff, mypy and clang-tidy.
 format: clang-packages $(ENVIRONMENT) ## Format all code in place.
 	@clang-format -i $(CXX_FILES)
 	$(RUN) ruff format
+
+docs: modules $(MEGATRON) ## Regenerate docs/reference, and the output that the manual shows.
+	$(RUN) scripts.reference
+	$(BIN)/python tests/python/tutorial.py $$(grep -rl '^[$$] meshwright ' README.md docs)
 
 sanitized: clang-packages
 	$(CONFIGURE) -B build-sanitize -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Debug \

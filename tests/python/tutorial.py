@@ -2,8 +2,8 @@
 
 A fence with `title="NAME"` is saved as that file. In a `console` fence, each `$ command` runs in
 bash, and the lines below it are what it prints. There `...` stands for any text, line breaks do not
-count, and any figure matches any other, so that a page survives a refit of the planner's constants.
-A command must succeed, unless `$ echo $?` follows it and shows its status.
+count, any figure matches any other, and so do a table's numbered rows. A page thus survives a refit
+of the planner's constants. A command must succeed, unless `$ echo $?` follows it with its status.
 
 Run as a program, this writes what the commands print today into the pages that it is given.
 """
@@ -21,6 +21,9 @@ COMMAND = re.compile(r"^\$ (?P<command>(?:.*\\\n)*.*)\n(?P<shown>(?:(?!\$ ).*\n)
 GAP = re.compile(r"(^ *\.\.\.\n)", re.MULTILINE)
 # With the unit that changes with its size. A bar of a chart is a figure too.
 FIGURE = r"(?:[-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?(?:[MBT]\b|\s+(?:ms|s|min|h)\b)?|#+|-{3,})"
+
+# The rows of a table that begin with a number, such as ranked plans.
+ROWS = r"(?m:^ +\*? +\d[\d,]*  .*(?:\n +\*? +\d[\d,]*  .*)*)"
 
 
 def environment(folder):
@@ -41,8 +44,12 @@ def environment(folder):
 
 
 def pattern(shown):
-    words = [r"\s+".join(map(re.escape, part.split())) for part in re.split(FIGURE, shown)]
-    return re.sub(r"^\\s\*|\\s\*$", "", rf"\s*{FIGURE}\s*".join(words))
+    def of_text(text):
+        words = [r"\s+".join(map(re.escape, part.split())) for part in re.split(FIGURE, text)]
+        return rf"\s*{FIGURE}\s*".join(words)
+
+    whole = rf"\s*?{ROWS}\s*".join(map(of_text, re.split(ROWS, shown)))
+    return re.sub(r"^\\s\*\??|\\s\*$", "", whole)
 
 
 def as_printed(shown, printed):
