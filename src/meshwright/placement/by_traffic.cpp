@@ -25,7 +25,9 @@ struct Load {
   std::vector<Demand> demands;
   double weight = 0;  ///< Its bytes over those of the heaviest load.
 
-  auto operator<=>(const Load&) const = default;  // NOLINT(modernize-use-nullptr)
+  bool operator<(const Load& other) const {
+    return std::tie(use, demands, weight) < std::tie(other.use, other.demands, other.weight);
+  }
 };
 
 namespace {

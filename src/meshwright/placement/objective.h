@@ -3,6 +3,7 @@
 #include <array>
 #include <compare>
 #include <functional>
+#include <tuple>
 #include <vector>
 
 #include "meshwright/placement/device_set.h"
@@ -18,7 +19,11 @@ struct Demand {
   bool closed = true;
 
   int size() const { return static_cast<int>(ranks.size()); }
-  auto operator<=>(const Demand&) const = default;  // NOLINT(modernize-use-nullptr)
+  bool operator==(const Demand&) const = default;
+  // Before release 17, libc++ has no <=> for vectors.
+  bool operator<(const Demand& other) const {
+    return std::tie(ranks, closed) < std::tie(other.ranks, other.closed);
+  }
 };
 
 /// Demands that are priced alike. They are either all pairs, or share no rank.
