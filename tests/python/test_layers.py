@@ -97,5 +97,5 @@ def test_only_frameworks_asks_which_framework_it_is():
     outside += [*(root / "cli").rglob("*.cpp"), *(root / "python/bindings").rglob("*.cpp")]
     asking = {path.name for path in outside if asks_for_a_framework(path.read_text())}
     assert asking == {"job.h"}  # It gives the enumeration its names.
-    quirky = {folder_of(path) for path in sources() if ".has_quirk(" in path.read_text()}
+    quirky = {folder_of(path) for path in sources() if "has_quirk(" in path.read_text()}
     assert quirky == {"frameworks"}

@@ -72,15 +72,15 @@ Run read_logged_run(std::string_view text, const std::string& file, const Calibr
   cluster = with_devices(cluster, *launch.world_size);
   const PlacedLaunch placed = place_launch(launch, cluster);
   if (!placed.setting_is_valid || !placed.strategy_is_valid) throw Error(placed.problems.front());
-  // The fit would put down to the device whatever is priced as something else.
+  // The fit would attribute to the device whatever is treated as something else.
   for (const std::string& warning : launch.warnings)
     warnings.push_back(fmt::format("{}: {}", file, warning));
   for (const std::string& said : launch.assumptions) {
     if (said.starts_with("The log")) warnings.push_back(fmt::format("{}: {}", file, said));
   }
   for (const auto& part : launch.unmodelled) {
-    warnings.push_back(fmt::format("{}: {} is not modelled, so its time is put down to the device",
-                                   file, part.name));
+    warnings.push_back(fmt::format(
+        "{}: {} is not modelled, so its time is attributed to the device", file, part.name));
   }
   return {.setting = placed.setting,
           .strategy = placed.strategy,

@@ -5,10 +5,12 @@
 #include "meshwright/commands/job_options.h"
 #include "meshwright/commands/layout_command.h"
 #include "meshwright/commands/plan_fields.h"
+#include "meshwright/frameworks/host_groups.h"
 #include "meshwright/frameworks/launch_file.h"
 #include "meshwright/model/load.h"
 #include "meshwright/parallel/pipelining.h"
 #include "meshwright/report/report.h"
+#include "meshwright/tasks/launch.h"
 
 namespace meshwright {
 namespace {
@@ -107,8 +109,11 @@ CheckResult run(const CheckCommand& command) {
                     .framework = command.framework,
                     .usual_framework = usual_framework(given.device),
                     .framework_version = command.margins.framework_version};
-  if (states_size(command.cluster)) hints.nodes = given.hosts();
-  if (states_host(command.cluster)) hints.devices_per_node = given.devices_in(Tier::host);
+  if (states_size(command.cluster)) {
+    hints.nodes = given.hosts();
+    hints.devices = given.size();
+  }
+  if (states_host(command.cluster)) hints.devices_per_node = ranks_per_host(given);
   hints.usual_devices_per_node = given.devices_in(Tier::host);
   if (!command.model.empty())
     hints.model = find_model({command.model, command.treat_as}, &warnings);
@@ -117,10 +122,7 @@ CheckResult run(const CheckCommand& command) {
   launch.warnings.insert(launch.warnings.begin(), warnings.begin(), warnings.end());
   launch.job.precision = command.precision.value_or(launch.job.precision);
   require_valid_margins(command.margins, launch.model, cluster);
-  launch.job.routing_imbalance = command.margins.routing_imbalance;
-  launch.job.routing_imbalance_given = command.margins.routing_imbalance_given;
-  launch.job.memory_headroom_gib = command.margins.memory_headroom_gib;
-  launch.job.memory_headroom_given = command.margins.memory_headroom_given;
+  copy_margins(command.margins, launch.job);
   CheckResult result = check(launch, cluster);
   add_training(result, command.budget);
   if (!command.report.empty()) write_text_file(command.report, html_report(result));

@@ -4,14 +4,14 @@
 
 namespace meshwright {
 
-void Launch::approximate(std::string_view given, std::string_view priced_as) {
-  warnings.push_back(fmt::format("{} is not modelled; it is priced as {}", given, priced_as));
+void Launch::approximate(std::string_view given, std::string_view treated_as) {
+  warnings.push_back(fmt::format("{} is not modelled; it is treated as {}", given, treated_as));
 }
 
-void Launch::approximate(std::string given, std::string_view priced_as, Bearing bearing,
+void Launch::approximate(std::string given, std::string_view treated_as, Bearing bearing,
                          std::optional<MemoryReach> reach) {
   unmodelled.push_back({std::move(given),
-                        fmt::format("not modelled; it is priced as {}", priced_as), bearing,
+                        fmt::format("not modelled; it is treated as {}", treated_as), bearing,
                         reach});
 }
 

@@ -147,10 +147,10 @@ struct Launch {
   int accumulation_steps = 1;  ///< Micro-batches a replica, where the global batch is 0.
   ConfigOrigin config;
 
-  /// Warns that something is priced as something else, which changes only the time.
-  void approximate(std::string_view given, std::string_view priced_as);
-  /// The same where it changes the memory, and so may turn the verdict.
-  void approximate(std::string given, std::string_view priced_as, Bearing bearing,
+  /// Warns that something is treated as something else, which changes only the time.
+  void approximate(std::string_view given, std::string_view treated_as);
+  /// The same where it changes the memory, and so may change the verdict.
+  void approximate(std::string given, std::string_view treated_as, Bearing bearing,
                    std::optional<MemoryReach> reach);
 };
 

@@ -33,6 +33,8 @@ struct LaunchHints {
   std::optional<int> devices_per_node;
   int usual_devices_per_node = 8;  ///< Where neither the user nor the launch does.
   LaunchFiles files;
+  std::optional<int>
+      devices;  ///< In all, where the user gives the size. The last node may have fewer.
 };
 
 /// The names of the frameworks whose launches can be read.

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/cluster/environment.h"
+#include "meshwright/frameworks/host_groups.h"
 #include "meshwright/parallel/sharding.h"
 
 namespace meshwright {
@@ -54,19 +55,27 @@ std::vector<std::string> shell_lines(const std::vector<std::string>& words) {
   return lines;
 }
 
+std::string local_ranks_word(const Cluster& cluster, int times) {
+  const int usual = ranks_per_host(cluster);
+  const int last = cluster.hosts() - 1;
+  const int on_last = cluster.size() - last * usual;
+  if (on_last == usual) return std::to_string(times * usual);
+  return fmt::format("\"$((${{NODE_RANK:?}} == {} ? {} : {}))\"", last, times * on_last,
+                     times * usual);
+}
+
 std::string torchrun_command(const Cluster& cluster) {
-  const int per_host = std::min(cluster.size(), cluster.devices_in(Tier::host));
-  if (cluster.count(Tier::host) == 1)
-    return fmt::format("torchrun --standalone --nproc-per-node {}", per_host);
+  const std::string ranks = local_ranks_word(cluster);
+  if (cluster.hosts() == 1) return "torchrun --standalone --nproc-per-node " + ranks;
   return fmt::format(
       "torchrun --nnodes {} --nproc-per-node {} --node-rank \"${{NODE_RANK:?}}\" \\\n"
       "  --master-addr \"${{MASTER_ADDR:?}}\" --master-port \"${{MASTER_PORT:-29500}}\"",
-      cluster.hosts(), per_host);
+      cluster.hosts(), ranks);
 }
 
 void add_launch_script(const Setting& setting, std::string_view command, Plan& plan) {
   std::string text = "#!/bin/sh\n";
-  if (setting.cluster.count(Tier::host) > 1)
+  if (setting.cluster.hosts() > 1)
     text +=
         "# Run it on each node, with NODE_RANK from 0 and the address of node 0 in MASTER_ADDR.\n";
   text += "set -e\nhere=$(dirname \"$0\")\n";
@@ -75,7 +84,7 @@ void add_launch_script(const Setting& setting, std::string_view command, Plan& p
     text += fmt::format(
         "# The hosts update the weights, and the launcher would give each rank one thread.\n"
         "export OMP_NUM_THREADS=\"${{OMP_NUM_THREADS:-$((($(nproc) - 1) / {} + 1))}}\"\n",
-        std::min(setting.cluster.size(), setting.cluster.devices_in(Tier::host)));
+        ranks_per_host(setting.cluster));
   }
   text += fmt::format("{} \\\n", command);
   // The script may be run from any folder, so it finds the other files beside itself.

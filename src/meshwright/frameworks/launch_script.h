@@ -19,6 +19,8 @@ std::vector<std::string> needed_exports(const Setting& setting, const Plan& plan
 /// The flags, shell-quoted, on lines that end in a backslash.
 std::vector<std::string> shell_lines(const std::vector<std::string>& words);
 
+/// A shell word for `times` the ranks of the host that runs it. The last host may have fewer.
+std::string local_ranks_word(const Cluster& cluster, int times = 1);
 std::string torchrun_command(const Cluster& cluster);
 
 /// Adds kLaunchScript to the plan's files: its environment, then `command` with the plan's

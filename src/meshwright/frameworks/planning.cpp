@@ -17,8 +17,7 @@ void write_launch(const Setting& setting, Plan& plan) {
   const Vendor vendor = setting.cluster.device.vendor;
   // Local ranks and their mask are those of one host, also where a domain has many.
   std::vector<int>& on_host = plan.device_order;
-  on_host.resize(std::min<size_t>(
-      on_host.size(), std::min(setting.cluster.devices_in(Tier::host), setting.cluster.size())));
+  on_host.resize(std::min<size_t>(on_host.size(), ranks_per_host(setting.cluster)));
   plan.environment = device_environment(vendor, on_host);
   plan.launch_notes = environment_notes(vendor, on_host);
   append(plan.launch_notes, host_group_notes(setting.cluster, plan.strategy));

@@ -5,6 +5,7 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/frameworks.h"
+#include "meshwright/frameworks/quirks.h"
 
 namespace meshwright {
 
@@ -125,16 +126,6 @@ constexpr ProfilePreset kProfilePresets[] = {
 #include "presets/frameworks.inc"
 };
 
-/// A profile has the quirks of its base too, unless it says otherwise.
-void read_quirks(const JsonField& file, Words& quirks) {
-  Words added;
-  Words dropped;
-  if (const auto field = file.find("quirks")) read_member(*field, added);
-  if (const auto field = file.find("without_quirks")) read_member(*field, dropped);
-  append(quirks, added);
-  for (const std::string& quirk : dropped) std::erase(quirks, quirk);
-}
-
 Profile read_profile(std::string_view name) {
   const auto preset = std::ranges::find(kProfilePresets, name, &ProfilePreset::name);
   if (preset == std::end(kProfilePresets))
@@ -146,7 +137,7 @@ Profile read_profile(std::string_view name) {
   profile.name = name;
   profile.version.clear();
   read_member(file, profile);
-  read_quirks(file, profile.quirks);
+  profile.quirks = read_quirks(file, std::move(profile.quirks));
   profile.rules = code_of(profile.framework).rules;
   return profile;
 }
@@ -189,7 +180,7 @@ const Profile& profile_of(const Job& job) {
   for (const Profile& profile : all_profiles()) {
     if (profile.framework != job.framework || profile.version.empty()) continue;
     known.push_back(profile.version);
-    if (wanted.empty() ? profile.has_quirk("only by name") : !names_version(wanted, profile))
+    if (wanted.empty() ? has_quirk(profile, "only by name") : !names_version(wanted, profile))
       continue;
     if (chosen == nullptr || version_numbers(profile.version) > version_numbers(chosen->version))
       chosen = &profile;

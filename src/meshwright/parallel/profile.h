@@ -209,8 +209,6 @@ struct Profile {
   /// Flags that it lacks and ways in which it differs, which only its own writer reads.
   std::vector<std::string> quirks;
   FrameworkRules rules;
-
-  bool has_quirk(std::string_view quirk) const { return std::ranges::count(quirks, quirk) > 0; }
 };
 
 }  // namespace meshwright

@@ -88,11 +88,12 @@ Html sizes_card(const SizeResult& result) {
     rows += html(R"(<tr aria-current="{}">{}</tr>)",
                  is_chosen(result, result.options[index]) ? "true" : "false", cells);
   }
-  return card("Days against cost", "Each dot has its number of nodes. " + size_table_remark(result),
-              html(R"(<div class="ranking"><div class="scroll"><table><thead><tr>{}</tr></thead>)"
-                   R"(<tbody>{}</tbody></table></div>{}</div>)",
-                   header, rows, days_against_cost(result)),
-              /*wide=*/true);
+  return card(
+      "Days against cost", "Each dot has its number of nodes. " + size_table_remark(result),
+      html(R"(<div class="ranking stacked">{}<div class="scroll"><table><thead><tr>{}</tr></thead>)"
+           R"(<tbody>{}</tbody></table></div></div>)",
+           days_against_cost(result), header, rows),
+      /*wide=*/true);
 }
 
 }  // namespace
@@ -112,7 +113,7 @@ std::string html_report(const SizeResult& result) {
     page.verdict.answer = "No size";
     page.problems = {*result.problem};
   } else if (result.chosen) {
-    page.verdict.answer = "Cheapest in time";
+    page.verdict.answer = "Cheapest that meets the deadline";
     page.verdict.title = describe_setting(setting);
     page.alternatives = {{.setting = setting, .plan = result.chosen->plan}};
   }

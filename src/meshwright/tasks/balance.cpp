@@ -23,7 +23,7 @@ constexpr const char* kReferenceDevice = "h100-sxm";
 constexpr int kReferenceSequence = 4096;
 
 /// In a real job, EP gives an expert the tokens of many ranks. On one device with a single
-/// sequence, its products would be far smaller, and MoE layers would seem to cost too much.
+/// sequence, its GEMMs would be far smaller, and MoE layers would seem to cost too much.
 int reference_ep(const Model& model, int devices_per_node) {
   return model.experts ? std::gcd(model.experts->count, devices_per_node) : 1;
 }

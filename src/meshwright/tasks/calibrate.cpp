@@ -42,12 +42,12 @@ auto log_errors(const std::vector<Row>& rows, Predict predict) {
   };
 }
 
-double predict_product(const Device& device, const ProductTime& row) {
+double predict_gemm(const Device& device, const ProductTime& row) {
   const KernelTimer kernels(device);
   const NumberFormat format = row.format();
   const double seconds = kernels.seconds(product_operator("", row.m, row.n, row.k, 1, format));
   if (!is_quantized(format)) return seconds;
-  // A lone quantized product is timed with the cast of its input.
+  // A lone quantized GEMM is timed with the cast of its input.
   return seconds + kernels.seconds(
                        memory_operator("", (kActivationBytes + bytes_of(format)) * row.m * row.k));
 }
@@ -170,7 +170,7 @@ void require_possible(const Device& device, const MeasurementSet& measurements) 
     if (!is_quantized(format) || has_gemms(device, format)) continue;
     const char* peak = format == NumberFormat::nvfp4 ? "fp4_tflops" : "fp8_tflops";
     const bool has_peak = device.*row_of(format).peak_tflops > 0;
-    throw Error(fmt::format("there are {} products, but {} has no {}", row_of(format).name,
+    throw Error(fmt::format("there are {} GEMMs, but {} has no {}", row_of(format).name,
                             device.name, has_peak ? "kernels for them" : peak),
                 fmt::format("leave those rows out, or add {} to the device file",
                             has_peak ? "the right compute_capability" : peak));
@@ -207,12 +207,12 @@ CalibrateResult calibrate(const Device& start, const MeasurementSet& measurement
     return FitStage{"kernel times of products",
                     Evidence::gemm_times,
                     0.05,
-                    log_errors(rows, predict_product),
+                    log_errors(rows, predict_gemm),
                     {},
                     quantized};
   };
-  // A slow kernel that casts a product's input says nothing of the memory's rate, so quantized
-  // products move only their own efficiency.
+  // A slow kernel that casts a GEMM's input says nothing of the memory's rate, so quantized
+  // GEMMs move only their own efficiency.
   std::vector<ProductTime> plain;
   std::vector<ProductTime> quantized;
   for (const ProductTime& row : measurements.products)

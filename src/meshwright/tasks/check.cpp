@@ -7,6 +7,7 @@
 
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/planning.h"
+#include "meshwright/frameworks/words.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/stage_sizes.h"
 #include "meshwright/tasks/meant_launch.h"
@@ -15,12 +16,6 @@
 
 namespace meshwright {
 namespace {
-
-void append_new(std::vector<std::string>& lines, const std::vector<std::string>& more) {
-  for (const std::string& line : more) {
-    if (std::ranges::find(lines, line) == lines.end()) lines.push_back(line);
-  }
-}
 
 std::optional<Plan> best_within(const Setting& setting, const TrainerLimits& limits) {
   PlanRequest request;
@@ -103,8 +98,8 @@ void add_overflow(Problem overflow, CheckResult& result) {
 /// For a job whose sizes are accepted, though some other flag may not be.
 void predict_launch(CheckResult& result) {
   const SimulateResult simulated = simulate(result.setting, result.strategy);
-  append_new(result.assumptions, simulated.assumptions);
-  append_new(result.warnings, simulated.warnings);
+  for (const std::string& line : simulated.assumptions) add_once(result.assumptions, line);
+  for (const std::string& line : simulated.warnings) add_once(result.warnings, line);
   for (const std::string& name : result.launch.unset_variables) {
     const auto needed = simulated.plan.environment.find(name);
     if (needed == simulated.plan.environment.end()) continue;

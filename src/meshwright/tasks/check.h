@@ -37,7 +37,7 @@ struct CheckResult {
   std::vector<std::string> assumptions;
   std::vector<std::string> warnings;
   Verdict verdict = Verdict::ok;
-  /// What could turn the verdict. Empty unless that is cannot_tell.
+  /// What could change the verdict. Empty unless that is cannot_tell.
   std::vector<Unmodelled> unmodelled;
   /// What is not modelled and cannot turn it. Each is among the warnings too.
   std::vector<Unmodelled> disregarded;

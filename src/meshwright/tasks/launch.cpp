@@ -89,6 +89,13 @@ void place_shards(int instances, PlacedLaunch& placed) {
 
 }  // namespace
 
+void copy_margins(const Job& from, Job& to) {
+  to.routing_imbalance = from.routing_imbalance;
+  to.routing_imbalance_given = from.routing_imbalance_given;
+  to.memory_headroom_gib = from.memory_headroom_gib;
+  to.memory_headroom_given = from.memory_headroom_given;
+}
+
 PlacedLaunch place_launch(const Launch& launch, const Cluster& cluster) {
   PlacedLaunch placed{
       {launch.model, cluster, launch.job}, launch.strategy, launch.problems, launch.warnings};

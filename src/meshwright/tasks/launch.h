@@ -19,6 +19,9 @@ struct PlacedLaunch {
   std::vector<Unmodelled> unmodelled;  ///< The launch's own first.
 };
 
+/// The routing imbalance and the memory headroom, which the user gives and no launch states.
+void copy_margins(const Job& from, Job& to);
+
 PlacedLaunch place_launch(const Launch& launch, const Cluster& cluster);
 
 }  // namespace meshwright

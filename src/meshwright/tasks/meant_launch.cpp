@@ -9,10 +9,7 @@ namespace meshwright {
 
 std::string describe_meant_launch(const Launch& launch, const Cluster& cluster) {
   Launch meant = *launch.meant;
-  meant.job.routing_imbalance = launch.job.routing_imbalance;
-  meant.job.routing_imbalance_given = launch.job.routing_imbalance_given;
-  meant.job.memory_headroom_gib = launch.job.memory_headroom_gib;
-  meant.job.memory_headroom_given = launch.job.memory_headroom_given;
+  copy_margins(launch.job, meant.job);
   const PlacedLaunch placed = place_launch(meant, cluster);
   const Strategy& strategy = placed.strategy;
   const std::string start = fmt::format(

@@ -133,7 +133,7 @@ std::vector<std::string> inference_assumptions(const Setting& setting, const Str
       "Inference was compared with one published study, of Llama 3 405B on H100s; elsewhere trust "
       "the comparisons more than the times. The range is that of a training job on unmeasured "
       "software.",
-      "The KV cache holds 16-bit values, weights are in the precision of their products, and only "
+      "The KV cache holds 16-bit values, weights are in the precision of their GEMMs, and only "
       "each sequence's last token gets logits."};
   append(said, block_caveats(setting.model));
   if (strategy.cp > 1) {

@@ -10,7 +10,7 @@
 #include "meshwright/model/config.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/tasks/launch.h"
-#include "meshwright/tasks/verdict.h"
+#include "meshwright/tasks/unmodelled.h"
 #include "support/errors.h"
 
 namespace meshwright {

@@ -185,16 +185,15 @@ def test_the_report_of_size_has_a_row_and_a_dot_for_each_size(tmp_path, days):
 
 def test_plan_finds_the_fastest_part_of_the_cluster(command):
     """The batch has no factor of 5, but 20 nodes still beat 16, with five pipeline stages."""
-    result = meshwright.plan(MODEL, **JOB, nodes=23, tokens="1t")
-    plans = {
-        nodes: meshwright.plan(MODEL, **JOB, nodes=nodes, tokens="1t", top=1).plans[0]
-        for nodes in range(16, 23)
-    }
+    job = JOB | {"global_batch_size": 1024, "tokens": "1t", "top": 1}
+    result = meshwright.plan(MODEL, **job, nodes=23)
+    plans = {nodes: meshwright.plan(MODEL, **job, nodes=nodes).plans[0] for nodes in range(16, 23)}
     fastest = min(plans, key=lambda nodes: plans[nodes].step_seconds)
     assert result.fewer_nodes.nodes == fastest == 20
     assert result.fewer_nodes.step_seconds < result.plans[0].step_seconds
     assert result.fewer_nodes.training == plans[fastest].training
-    assert "(--nodes 20)" in " ".join(command("plan", *WORDS, "--nodes", "23").stdout.split())
+    text = command("plan", *WORDS[:-1], "1024", "--nodes", "23").stdout
+    assert "(--nodes 20)" in " ".join(text.split())
 
 
 def test_a_cluster_that_suits_no_split_is_offered_its_fastest_part():

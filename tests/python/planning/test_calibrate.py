@@ -156,3 +156,8 @@ def test_a_racks_hosts_reduce_over_their_links_and_not_the_network(command, tmp_
     names = [constant["name"] for constant in fitted]
     assert "link_efficiency" in names
     assert "network_efficiency" not in names
+
+
+def test_the_command_prints_its_warnings(command):
+    row = json.dumps(ROW | {"step_seconds": simulate("h100-sxm", tp=4, pp=1).step_seconds})
+    assert "warning: no device file was written" in command("calibrate", "-", input=row).stderr

@@ -1,7 +1,9 @@
 """What a launch needs beyond flags that parse: its variables, its files, and a device's rules."""
 
 import json
+import os
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -92,7 +94,7 @@ def test_latent_attention_gains_nothing_from_tp_overlap():
         for on in (False, True)
     )
     assert asked.step_seconds == plain.step_seconds
-    assert any("priced as off" in note for note in asked.launch_notes)
+    assert any("treated as off" in note for note in asked.launch_notes)
 
 
 @pytest.mark.parametrize(
@@ -191,3 +193,34 @@ def test_gaps_stand_beside_the_verdict_and_in_the_json_the_plan_file_and_the_pag
     assert all(gap in above_the_table for gap in gaps)
     assert meshwright.load_plan(tmp_path / "plan.json").model_gaps == gaps
     assert "soft-capping of the logits at 30" in (tmp_path / "plan.html").read_text()
+
+
+@pytest.mark.parametrize("framework", ["torchtitan", "transformers", "megatron"])
+@pytest.mark.parametrize(("device", "devices"), [("h100-sxm", 12), ("gb200", 76)])
+def test_a_launch_script_starts_one_rank_a_device(framework, device, devices, tmp_path):
+    """The last of 12 H100s' hosts is half full, and 19 GB200 hosts take two segments of 10."""
+    job = {"seq_length": 1024, "global_batch_size": devices, "lora_rank": 8}
+    plan = meshwright.simulate(
+        "qwen3-8b", device=device, devices=devices, framework=framework, **job
+    )
+    for launcher in ("torchrun", "accelerate", "megatron"):
+        (tmp_path / launcher).write_text('#!/bin/sh\necho "$@" ranks $NPROC_PER_NODE hosts $NNODES')
+        (tmp_path / launcher).chmod(0o755)
+    hosts = plan.cluster.nodes
+
+    def ranks_on(host):
+        variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "MASTER_ADDR": "localhost"}
+        words = subprocess.check_output(
+            ["sh", "-c", plan.launch.files["launch.sh"]],
+            env=variables | {"NODE_RANK": str(host)},
+            text=True,
+        ).split()
+        after = dict(zip(words, words[1:], strict=False))
+        if framework == "transformers":
+            return int(after.get("--num_processes", devices)) // hosts
+        assert int(after.get("--nnodes") or after["hosts"]) == hosts
+        return int(after.get("--nproc-per-node") or after["ranks"])
+
+    ranks = [ranks_on(host) for host in range(hosts)]
+    assert sum(ranks) == devices
+    assert set(ranks[:-1]) == {plan.cluster.devices_per_node}

@@ -58,7 +58,7 @@ def all_edits(result):
         ("$MOE_ARGS", "cannot_tell"),
     ],
 )
-def test_only_what_could_turn_the_verdict_stops_it(check, flags, verdict):
+def test_only_what_could_change_the_verdict_stops_it(check, flags, verdict):
     result = check(f"{SMALL} {flags}", device="ascend-910b")
     assert result["verdict"] == verdict
     name = flags.split()[0].replace("$MOE_ARGS", "${MOE_ARGS}")
@@ -324,3 +324,70 @@ def test_a_log_that_ran_out_of_memory_is_never_ok(check):
     assert "another process" in result["unmodelled"][0]["reason"]
     assert check(log.format(*sizes, 32))["verdict"] == "does_not_fit"
     assert check(log.format(*sizes, 32), "--set", "micro-batch-size=1")["verdict"] == "ok"
+
+
+@pytest.mark.parametrize(("batch", "verb"), [(16, "save at least"), (4, "add less than")])
+def test_a_doubt_about_memory_asks_for_the_margin(check, batch, verb):
+    flag = "--swap-attention" if batch == 16 else "--fp32-residual-connection"
+    result = check(f"{SMALL} {flag} --micro-batch-size {batch}", device="ascend-910b")
+    needed = result["peak_memory_gib"] + result["reserve_gib"]
+    margin = abs(result["cluster"]["device_memory_gib"] - needed)
+    assert result["unmodelled"][0]["question"].startswith(f"Does {flag} {verb} {margin:.1f} GiB")
+
+
+@pytest.mark.parametrize(
+    ("flags", "question"),
+    [
+        ("--my-expert-offload", "Does --my-expert-offload leave the model"),
+        ("$MOE_ARGS", "What does ${MOE_ARGS} hold?"),
+    ],
+)
+def test_every_doubt_asks_something(command, flags, question):
+    done = command("check", "-", "--device", "h100", "--nodes", 1, input=f"{SMALL} {flags}")
+    assert done.returncode == 3
+    assert f"Question: {question}" in done.stdout
+
+
+def test_harmless_flags_are_not_called_unmodelled(command):
+    done = command("check", "-", "--device", "h100", "--nodes", 1, input=f"{SMALL} --lr 1e-4")
+    assert done.returncode == 0
+    assert "--lr" not in done.stdout + done.stderr
+
+
+def test_wrong_cp_levels_are_one_problem(check):
+    levels = "--context-parallel-size 2 --hierarchical-context-parallel-sizes 2 4"
+    for kind in ("a2a+p2p", "p2p"):
+        problems = check(f"{SMALL} {levels} --cp-comm-type {kind}")["problems"]
+        assert sum("--hierarchical" in problem["message"] for problem in problems) == 1
+
+
+@pytest.mark.parametrize("devices", [2, 12])
+def test_a_trainers_defaults_see_the_devices_that_were_given(check, devices):
+    """ms-swift accumulates gradients until a step has at least 16 samples."""
+    result = check("swift sft --model Qwen/Qwen3-8B --max_length 512", size=("--devices", devices))
+    assert result["job"]["global_batch_size"] == {2: 16, 12: 24}[devices]
+
+
+def test_hybrid_sharding_is_over_the_clusters_own_hosts(check):
+    script = (
+        "torchrun train.py --model_name_or_path Qwen/Qwen3-8B --max_length 512 --bf16 "
+        "--per_device_train_batch_size 1 --fsdp 'hybrid_shard auto_wrap'"
+    )
+    assert check(script, device="gb200", size=("--nodes", 4))["dp_shard_size"] == 4
+
+
+@pytest.mark.parametrize("ratio", ['"n/a"', "NaN", "1.5"])
+def test_an_offload_ratio_that_is_no_share_is_refused(check, ratio):
+    config = (
+        '{"train_micro_batch_size_per_gpu": 1, "zero_optimization": {"stage": 3, '
+        f'"offload_optimizer": {{"device": "cpu", "ratio": {ratio}}}}}}}'
+    )
+    result = check(config, "--model", "qwen3-8b", "--set", "max_length=512")
+    assert "offload_optimizer.ratio" in result["error"]["message"]
+
+
+def test_toml_is_named_as_the_cause(command, tmp_path):
+    (tmp_path / "job.toml").write_text("[training]\nseq_len = 8192\n")
+    done = command("check", tmp_path / "job.toml", "--device", "h100", "--nodes", 1)
+    assert done.returncode == 2
+    assert "is TOML" in done.stderr

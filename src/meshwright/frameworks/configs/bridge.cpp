@@ -122,7 +122,7 @@ void translate_bridge(KeyTranslator& keys) {
     weigh_recipe(recipe.empty() ? "of the job" : recipe, model, keys);
   } else if (config.has_prefix("peft.")) {
     keys.launch.unmodelled.push_back(
-        {"peft", "frozen weights are priced as trained", Bearing::less_memory});
+        {"peft", "frozen weights are treated as trained", Bearing::less_memory});
   }
   if ((recipe + config.peek("mixed_precision")).find("fp8") != std::string::npos)
     keys.add_defaults("fp8-format=hybrid fp8-recipe=tensorwise");

@@ -10,7 +10,8 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/frameworks/configs/yaml.h"
 #include "meshwright/frameworks/megatron/read/flags.h"
-#include "meshwright/frameworks/training_command.h"
+#include "meshwright/frameworks/scripts/training_command.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -129,6 +130,15 @@ std::optional<int> Config::count(const std::string& key, int least, int most) {
   return static_cast<int>(number);
 }
 
+std::optional<double> Config::real(const std::string& key, double least, double most) {
+  const std::optional<std::string> value = word(key);
+  if (!value) return std::nullopt;
+  const std::string place = place_of_entry(*find(key));
+  const double number = parse_real(*value, place);
+  require_real_in(number, least, most, place);
+  return number;
+}
+
 Words Config::list(const std::string& key) {
   return word(key) ? list_items(join(find(key)->values, " ")) : Words();
 }
@@ -168,8 +178,7 @@ Config config_of_words(std::span<const std::string> words) {
       add_override(word->substr(start, equals - start),
                    word->starts_with('~') ? "null" : word->substr(equals + 1), config);
     } else if (is_flag_word(*word) && !shell::first_hole(word->substr(0, equals))) {
-      std::string key = word->substr(2, equals - 2);
-      std::ranges::replace(key, '-', '_');
+      const std::string key = with_underscores(word->substr(2, equals - 2));
       Words values;
       if (equals != std::string::npos) values.push_back(word->substr(equals + 1));
       // An option's first value may hold an equals sign, but a dotted key is no value.

@@ -53,6 +53,7 @@ class Config {
   std::optional<bool> setting(const std::string& key);
   bool is_on(const std::string& key) { return setting(key).value_or(false); }
   std::optional<int> count(const std::string& key, int least, int most);
+  std::optional<double> real(const std::string& key, double least, double most);
   /// Also split at commas and spaces.
   Words list(const std::string& key);
 

@@ -7,6 +7,7 @@
 
 #include "meshwright/base/limits.h"
 #include "meshwright/frameworks/configs/yaml.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -21,10 +22,6 @@ size_t closing_brace(std::string_view text) {
     if (text[at] == '}' && --depth == 0) return at;
   }
   return std::string_view::npos;
-}
-
-std::string last_part_of(const std::string& path) {
-  return path.substr(path.rfind('/') + 1);
 }
 
 }  // namespace
@@ -54,7 +51,7 @@ std::optional<ConfigFiles::File> ConfigFiles::find(const std::string& name, std:
 }
 
 Config ConfigFiles::load(const File& file) {
-  const std::string name = shell::show_holes(last_part_of(file.path));
+  const std::string name = shell::show_holes(file_name_of(file.path));
   loaded_.push_back(name);
   if (loaded_.size() > kMostConfigFiles) {
     throw Error(fmt::format("a job may be spread over at most {} config files", kMostConfigFiles),

@@ -6,9 +6,12 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
+#include "meshwright/frameworks/launch_size.h"
 #include "meshwright/frameworks/megatron/read/script_flags.h"
 #include "meshwright/frameworks/megatron/read/swift_dialect.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -56,15 +59,11 @@ ConfigTool tool_of_keys(const Config& config) {
   return has_megatron_leaf(config) ? keys : none;
 }
 
-std::string_view program_of(std::string_view word) {
-  return word.substr(word.rfind('/') + 1);
-}
-
 /// The word after `program task`, for any of the tasks.
 std::optional<WordAt> after_task(const Words& words, std::string_view program,
                                  std::initializer_list<std::string_view> tasks) {
   const auto found = std::ranges::adjacent_find(words, [&](const auto& first, const auto& task) {
-    return program_of(first) == program && std::ranges::count(tasks, task) > 0;
+    return file_name_of(first) == program && std::ranges::count(tasks, task) > 0;
   });
   return found == words.end() ? std::nullopt : std::optional(found + 2);
 }
@@ -75,7 +74,7 @@ bool is_swift_script(const std::string& word) {
 }
 
 bool is_primus_program(const std::string& word) {
-  const std::string_view program = program_of(word);
+  const std::string_view program = file_name_of(word);
   return program == "primus-cli" || program == "primus" || word.ends_with("primus/cli/main.py") ||
          program.starts_with("run_slurm_pretrain") || program.starts_with("run_local_pretrain");
 }
@@ -103,7 +102,7 @@ std::optional<ToolCall> named_tool(const Words& words) {
     if (is_swift_script(*word)) return {{swift, word + 1}};
     if (is_primus_program(*word) && words[0] != "cd" && words[0] != "pip")
       return {{primus, word + 1}};
-    if (program_of(*word) == "run_recipe.py") return {{bridge, word + 1}};
+    if (file_name_of(*word) == "run_recipe.py") return {{bridge, word + 1}};
   }
   return std::nullopt;
 }
@@ -112,9 +111,8 @@ std::optional<ToolCall> named_tool(const Words& words) {
 ToolCall tool_of_command(const Words& words) {
   using enum ConfigTool;
   if (const std::optional<ToolCall> named = named_tool(words)) return *named;
-  const auto script = std::ranges::find_if(words, [](const std::string& word) {
-    return word.ends_with(".py") && !is_flag_word(word) && !is_override(word);
-  });
+  const auto script = std::ranges::find_if(
+      words, [](const std::string& word) { return names_python_file(word) && !is_override(word); });
   const auto module = std::ranges::find(words, "-m");
   const WordAt arguments = script != words.end()       ? script + 1
                            : words.end() - module >= 2 ? module + 2
@@ -208,7 +206,7 @@ std::optional<ConfiguredJob> job_of_command(const Launch& launch, ConfigFiles& f
   const Words& words = launch.command;
   ToolCall call = tool_of_command(words);
   // Primus's wrapper has a name that others have too.
-  const auto wrapper = std::ranges::find(words, "run_pretrain.sh", program_of);
+  const auto wrapper = std::ranges::find(words, "run_pretrain.sh", file_name_of);
   if (wrapper != words.end() && launch.environment.contains("EXP"))
     call = {ConfigTool::primus, wrapper + 1};
   if (call.tool == ConfigTool::none) return std::nullopt;
@@ -235,6 +233,24 @@ std::optional<ConfiguredJob> job_of_command(const Launch& launch, ConfigFiles& f
   return job;
 }
 
+void read_launcher_size(const ConfiguredJob& job, Launch& launch) {
+  const auto stated = [&](std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      if (job.launcher.find(name) != nullptr) return job.launcher.peek(name);
+      if (launch.environment.contains(name)) return launch.environment[name];
+    }
+    return std::string();
+  };
+  std::string nodes = stated({"nnodes", "num_nodes", "num_machines", "NNODES"});
+  std::string ranks = stated({"nproc_per_node", "num_gpus", "NPROC_PER_NODE", "GPUS_PER_NODE"});
+  if (const auto processes = count_up_to(stated({"num_processes"}), limits::kDevices))
+    ranks = std::to_string(*processes / count_up_to(nodes, limits::kDevices).value_or(1));
+  const std::string visible = stated({"CUDA_VISIBLE_DEVICES", "ASCEND_RT_VISIBLE_DEVICES"});
+  if (ranks.empty() && !visible.empty()) ranks = std::to_string(split(visible, ',').size());
+  if (nodes.empty() && !ranks.empty() && !launch.nodes) nodes = "1";
+  state_size(nodes, ranks, launch);
+}
+
 void judge_writing(const ConfiguredJob& job, Launch& launch) {
   for (const std::string& word : job.unresolved) {
     const std::string variable = shell::first_hole(word).value_or("");
@@ -246,7 +262,8 @@ void judge_writing(const ConfiguredJob& job, Launch& launch) {
         {shell::show_holes(word),
          "it cannot be resolved, so any keys in it are left out" +
              (variable.empty() ? "" : fmt::format("; give --set {}=VALUE", variable)),
-         is_hook ? Bearing::none : Bearing::everything});
+         is_hook ? Bearing::none : Bearing::everything, std::nullopt,
+         fmt::format("What does {} hold?", shell::show_holes(word))});
   }
   // The reader of flags judges those that reach a parser.
   if (launch.dialect != LaunchDialect::keys && launch.dialect != LaunchDialect::trainer) return;
@@ -269,7 +286,7 @@ bool takes_as_key(const ConfiguredJob& job, const std::string& name) {
 }
 
 std::string key_of_setting(const ConfiguredJob& job, std::string name) {
-  std::ranges::replace(name, '-', '_');
+  name = with_underscores(std::move(name));
   name.erase(0, name.find_first_not_of("+_"));
   const bool is_primus = job.tool == ConfigTool::primus && name.find('.') == std::string::npos;
   return is_primus ? kPrimusOverrides + name : name;

@@ -32,6 +32,9 @@ int score_configured_command(const Words& words);
 /// Nothing if `launch.command` is of no such tool.
 std::optional<ConfiguredJob> job_of_command(const Launch& launch, ConfigFiles& files);
 
+/// From the options of torchrun, deepspeed or accelerate, or the variables that stand for them.
+void read_launcher_size(const ConfiguredJob& job, Launch& launch);
+
 /// Records the words that could not be resolved, and the sizes that are written like `8k`. The job
 /// must be read by now.
 void judge_writing(const ConfiguredJob& job, Launch& launch);

@@ -8,7 +8,7 @@
 #include "meshwright/frameworks/megatron/read/dialect_edits.h"
 #include "meshwright/frameworks/megatron/read/flag_edits.h"
 #include "meshwright/frameworks/megatron/read/flag_names.h"
-#include "meshwright/frameworks/megatron/read/known_flags.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -35,19 +35,14 @@ constexpr std::string_view kFactoryFields =
 constexpr std::string_view kLeftToTools =
     "max-position-embeddings padded-vocab-size global-batch-size";
 
-bool lists(std::string_view names, std::string_view name) {
-  const std::vector<std::string_view> listed = split_words(names);
-  return std::ranges::count(listed, name) > 0;
-}
-
 /// "" if the tool has none.
 std::string key_for(const Launch& launch, const std::string& flag) {
   if (const auto written = launch.spellings.find(flag); written != launch.spellings.end())
     return written->second;
   std::string field = config_field_of(flag);
-  const bool is_engines = lists(kEngineFields, field);
-  const bool is_ddps = lists(kDdpFields, field);
-  const bool is_models = lists(kTransformerFields, field);
+  const bool is_engines = is_listed(kEngineFields, field);
+  const bool is_ddps = is_listed(kDdpFields, field);
+  const bool is_models = is_listed(kTransformerFields, field);
   switch (launch.config.tool) {
     case ConfigTool::verl:
       if (is_engines) return "actor_rollout_ref.actor.megatron." + field;
@@ -58,19 +53,16 @@ std::string key_for(const Launch& launch, const std::string& flag) {
       if (field == "micro_batch_size") return "train." + field;
       if (field == "use_distributed_optimizer") return "optimizer." + field;
       return is_ddps ? "ddp." + field : is_engines || is_models ? "model." + field : "";
-    case ConfigTool::factory: return lists(kFactoryFields, field) ? field : "";
+    case ConfigTool::factory: return is_listed(kFactoryFields, field) ? field : "";
     default: break;
   }
   // Primus has the parser's names.
   if (flag.starts_with("no-") || flag.starts_with("microbatch-")) return field;
-  field = flag;
-  std::ranges::replace(field, '-', '_');
-  return field;
+  return with_underscores(flag);
 }
 
 std::string value_for(const FlagChange& change, const std::string& key) {
-  const KnownFlag* known = find_flag(FlagOwner::megatron, change.name);
-  if (change.values ? change.values->empty() : known != nullptr && known->is_switch()) {
+  if (change.is_of_switch()) {
     const bool is_negated = megatron_flag_name(key.substr(key.rfind('.') + 1)).is_negated;
     return change.values.has_value() != is_negated ? "true" : "false";
   }
@@ -87,7 +79,7 @@ std::string value_for(const FlagChange& change, const std::string& key) {
 
 /// Whether the job is as the plan has it without the key that its tool lacks.
 bool is_implied(const FlagChange& change, const Setting& setting, const Strategy& after) {
-  return lists(kLeftToTools, change.name) ||
+  return is_listed(kLeftToTools, change.name) ||
          (change.name == "expert-tensor-parallel-size" &&
           (!setting.model.experts || after.etp == after.tp)) ||
          (change.name == "mtp-num-layers" && setting.model.mtp_layers == 0) ||
@@ -120,8 +112,7 @@ std::optional<LaunchEdits> key_edits(const Launch& launch, const Setting& settin
                                      const Strategy& before, const Plan& plan) {
   const Strategy& after = plan.strategy;
   const ConfigTool tool = launch.config.tool;
-  LaunchEdits edits{
-      .exports = megatron_edits(launch, setting, before, plan).value_or(LaunchEdits()).exports};
+  LaunchEdits edits{.exports = changed_variables(launch, setting, before, plan)};
   const auto set = [&](const std::string& key, const std::string& value) {
     // Hydra's grammar takes a layout only in quotes of its own.
     const bool needs_quotes = (tool == ConfigTool::verl || tool == ConfigTool::bridge) &&
@@ -131,7 +122,7 @@ std::optional<LaunchEdits> key_edits(const Launch& launch, const Setting& settin
                                                     : fmt::format("{}={}", key, quoted));
   };
   for (const FlagChange& change : flag_changes(launch, setting, before, plan)) {
-    if (lists(kLeftToTools, change.name) && tool != ConfigTool::primus) continue;
+    if (is_listed(kLeftToTools, change.name) && tool != ConfigTool::primus) continue;
     const std::string key = key_for(launch, change.name);
     if (key.empty() && change.values && !is_implied(change, setting, after)) return std::nullopt;
     if (key.empty()) continue;

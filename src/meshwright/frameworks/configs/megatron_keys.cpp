@@ -10,6 +10,7 @@
 #include "meshwright/frameworks/configs/trainer_job.h"
 #include "meshwright/frameworks/megatron/read/flag_names.h"
 #include "meshwright/frameworks/megatron/read/known_flags.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -138,7 +139,7 @@ void translate_factory(KeyTranslator& keys) {
     keys.add_defaults("tuner-type=lora lora-dropout=0");
   } else if (config.peek("finetuning_type") != "full") {
     launch.unmodelled.push_back(
-        {"finetuning_type", "frozen weights are priced as trained", Bearing::less_memory});
+        {"finetuning_type", "frozen weights are treated as trained", Bearing::less_memory});
   }
   if (config.word("mixed_precision").value_or("").find("fp8") != std::string::npos)
     keys.add_defaults("fp8-format=hybrid fp8-recipe=tensorwise");
@@ -227,8 +228,7 @@ std::string config_field_of(const std::string& flag) {
   for (const FlagName& other : other_flag_names(flag)) {
     if (other.is_negated || other.name.ends_with("-vp-stage")) field = other.name;
   }
-  std::ranges::replace(field, '-', '_');
-  return field;
+  return with_underscores(field);
 }
 
 }  // namespace meshwright

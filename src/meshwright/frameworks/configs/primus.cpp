@@ -60,16 +60,18 @@ void weigh_primus_keys(Config& all, KeyTranslator& keys) {
     if (all.is_active(key)) keys.launch.unmodelled.push_back({key, reason, bearing});
   };
   for (const char* key : {"patch_zero_bubble", "patch_primus_pipeline"})
-    weigh(key, "Primus's own schedules are priced as Megatron's", Bearing::everything);
-  weigh("recompute_layer_ids", "it is priced as the other recompute keys say", Bearing::everything);
-  weigh("decoder_pipeline_manual_split_list", "the layers are priced as split evenly",
+    weigh(key, "Primus's own schedules are treated as Megatron's", Bearing::everything);
+  weigh("recompute_layer_ids", "it is treated as the other recompute keys say",
         Bearing::everything);
-  weigh("enable_primus_turbo", "its kernels are priced as Transformer Engine's", Bearing::none);
-  weigh("no_fp8_weight_transpose_cache", "the transposed fp8 weights are priced as kept",
+  weigh("decoder_pipeline_manual_split_list", "the layers are treated as split evenly",
+        Bearing::everything);
+  weigh("enable_primus_turbo", "its kernels are treated as Transformer Engine's", Bearing::none);
+  weigh("no_fp8_weight_transpose_cache", "the transposed fp8 weights are treated as kept",
         Bearing::less_memory);
   all.accept("model_type");
   if (all.is_active("model_type") && all.peek("model_type") != "gpt")
-    keys.launch.unmodelled.push_back({"model_type", "it builds another model than is priced"});
+    keys.launch.unmodelled.push_back(
+        {"model_type", "it builds another model than the one that is modelled"});
   const bool uses_deepep =
       all.is_active("use_turbo_deepep") || to_count(all.peek("turbo_sync_free_moe_stage")) > 1;
   if (uses_deepep && all.is_active("enable_primus_turbo")) {

@@ -11,11 +11,12 @@
 
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
-#include "meshwright/frameworks/configs/launcher_size.h"
 #include "meshwright/frameworks/configs/trainer_tuning.h"
 #include "meshwright/frameworks/configs/yaml.h"
+#include "meshwright/frameworks/launch_size.h"
 #include "meshwright/frameworks/megatron/read/known_models.h"
 #include "meshwright/frameworks/transformers/model_classes.h"
+#include "meshwright/frameworks/words.h"
 #include "meshwright/model/config.h"
 
 namespace meshwright {
@@ -35,7 +36,7 @@ class TrainerReader {
         launch_(launch),
         is_swift_(job.tool == ConfigTool::swift),
         is_factory_(job.tool == ConfigTool::factory),
-        devices_(expected_devices(hints, launch)) {}
+        size_(expected_size(hints, launch)) {}
 
   void read() {
     launch_.dialect = LaunchDialect::trainer;
@@ -50,7 +51,7 @@ class TrainerReader {
     precision();
     kernels();
     read_trainer_tuning(job_, launch_);
-    read_trainer_sharding(job_, files_, devices_, launch_);
+    read_trainer_sharding(job_, files_, size_, launch_);
     weigh_unread_options(options_, launch_, job_.takes_options);
     if (!is_swift_ && !is_factory_) return;
     launch_.assumptions.push_back(fmt::format("The job is {}'s, so its defaults are applied.",
@@ -73,7 +74,7 @@ class TrainerReader {
       launch_.assumptions.push_back(
           fmt::format("By the checkpoint's name, the model is taken to be {}.", model->name));
     }
-    const Words parts = name_parts(checkpoint_.substr(checkpoint_.rfind('/') + 1));
+    const Words parts = name_parts(file_name_of(checkpoint_));
     for (const char* format : {"gptq", "awq", "aqlm", "bnb", "int", "fp"}) {
       if (std::ranges::count(parts, format) == 0) continue;
       launch_.approximate("a quantized checkpoint", "16-bit weights", Bearing::less_memory,
@@ -81,7 +82,7 @@ class TrainerReader {
       break;
     }
     if (model->multimodal && (is_swift_ || is_factory_)) {
-      launch_.unmodelled.push_back({"the vision encoder", "its activations are not priced",
+      launch_.unmodelled.push_back({"the vision encoder", "its activations are not counted",
                                     Bearing::more_memory, MemoryReach{0.1, 0.1, 0.1, 0.5}});
     }
   }
@@ -127,7 +128,7 @@ class TrainerReader {
     if (!micro_batch && (is_swift_ || is_factory_)) micro_batch = is_swift_ ? 1 : 8;
     if (!micro_batch) missing("its micro-batch", "--set per_device_train_batch_size=N");
     launch_.strategy.micro_batch = micro_batch.value_or(1);
-    const int64_t at_once = int64_t{launch_.strategy.micro_batch} * devices_;
+    const int64_t at_once = int64_t{launch_.strategy.micro_batch} * size_.devices;
     // ms-swift aims at 16 samples a step.
     int64_t usual = is_swift_ ? (16 + at_once - 1) / at_once : 1;
     if (const auto whole = to_count(options_.peek("deepspeed.train_batch_size")))
@@ -204,7 +205,7 @@ class TrainerReader {
     }
     if (is_swift_ && options_.setting("use_logits_to_keep").value_or(!launch_.length_is_a_cap)) {
       launch_.unmodelled.push_back({"--use_logits_to_keep",
-                                    "the logits are priced for every token, and not only for "
+                                    "the logits are modelled for every token, and not only for "
                                     "those with a label",
                                     Bearing::less_memory, MemoryReach{.activations = 1}});
     }
@@ -231,7 +232,7 @@ class TrainerReader {
   Launch& launch_;
   bool is_swift_;
   bool is_factory_;
-  int devices_;
+  ExpectedSize size_;
   std::string checkpoint_;
   Words missing_;
   Words ways_;

@@ -5,6 +5,7 @@
 
 #include "meshwright/frameworks/configs/configured_job.h"
 #include "meshwright/frameworks/launch_advice.h"
+#include "meshwright/frameworks/launch_size.h"
 
 // Jobs of transformers' Trainer: ms-swift's `swift sft`, LLaMA-Factory's, and any script's.
 
@@ -16,7 +17,8 @@ void read_trainer_job(ConfiguredJob& job, ConfigFiles& files, const LaunchHints&
 /// Finds DeepSpeed's config, wherever it is stated, and puts it below `deepspeed.`.
 void gather_deepspeed_config(ConfiguredJob& job, ConfigFiles& files, Launch& launch);
 /// DDP, FSDP or DeepSpeed, once the batch is read.
-void read_trainer_sharding(ConfiguredJob& job, ConfigFiles& files, int devices, Launch& launch);
+void read_trainer_sharding(ConfiguredJob& job, ConfigFiles& files, ExpectedSize size,
+                           Launch& launch);
 
 /// Records the models that a stage other than pretraining or fine-tuning holds beside its own.
 void weigh_training_stage(const std::string& option, const std::string& stage, Launch& launch);

@@ -35,16 +35,16 @@ constexpr auto kOptionEffects = std::to_array<OptionEffect>({
      ""},
     {"freeze_* trainable_parameters* lisa_activated_layers use_llama_pro use_badam",
      Bearing::less_memory, MemoryReach{.gradients = 1, .optimizer = 1, .activations = 1},
-     "frozen weights are priced as trained, so the job will need less time and memory"},
+     "frozen weights are treated as trained, so the job will need less time and memory"},
     {"use_galore use_apollo use_adam_mini use_muon optimizer", Bearing::less_memory,
-     MemoryReach{.gradients = 1, .optimizer = 1}, "the optimizer is priced as AdamW"},
+     MemoryReach{.gradients = 1, .optimizer = 1}, "the optimizer is treated as AdamW"},
     {"use_unsloth* tuner_backend use_kt device_map auto_find_batch_size mixture_of_depths "
      "activation_offloading sequence_parallel_size deepspeed_autotp_size use_hyper_parallel",
      Bearing::less_memory,
      {},
      "not modelled, so the job will need less memory than predicted"},
     {"task_type num_labels", Bearing::less_memory, MemoryReach{.activations = 1},
-     "it is priced with logits over the vocabulary, which it may not have"},
+     "it is modelled with logits over the vocabulary, which it may not have"},
     {"modules_to_save additional_target use_dora upcast_* resize_vocab new_special_tokens",
      Bearing::more_memory, MemoryReach{.weights = 0.8, .activations = 0.5},
      "not modelled, so the job will need more memory than predicted"},
@@ -55,9 +55,9 @@ constexpr auto kOptionEffects = std::to_array<OptionEffect>({
      "not modelled, so the job will need more memory than predicted"},
     {"target_regex adapters adapter_name_or_path", Bearing::memory,
      MemoryReach{.gradients = 1, .optimizer = 1},
-     "not modelled, so the job may have other adapters than are priced"},
+     "not modelled, so the job may have other adapters than the prediction counts"},
     {"fp8*", Bearing::memory, MemoryReach{.weights = 0.5, .activations = 0.5},
-     "it is priced as bf16"},
+     "it is treated as bf16"},
 });
 
 bool is_option_of(const OptionEffect& effect, const std::string& key) {
@@ -79,13 +79,13 @@ void weigh_training_stage(const std::string& option, const std::string& stage, L
   const bool has_pairs = stage != "ppo" && stage != "grpo" && stage != "gkd";
   if (!has_pairs) {
     launch.unmodelled.push_back(
-        {name, "it is priced as fine-tuning, without its generation and its other models",
+        {name, "it is treated as fine-tuning, without its generation and its other models",
          Bearing::memory});
     return;
   }
   launch.unmodelled.push_back(
       {name,
-       "it is priced as fine-tuning, without a reference model or the second sequence of a pair",
+       "it is treated as fine-tuning, without a reference model or the second sequence of a pair",
        Bearing::more_memory, MemoryReach{.weights = 1, .activations = 2}});
 }
 

@@ -7,6 +7,7 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/frameworks/configs/trainer_job.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -40,8 +41,7 @@ void read_zero_offload(Config& zero, Launch& launch) {
   const bool has_optimizer = is_offloaded("offload_optimizer") || zero.is_on("cpu_offload");
   job.optimizer_cpu_offload = has_optimizer && level != DpSharding::none;
   if (level != DpSharding::parameters) return;
-  const double ratio = to_real(zero.peek("offload_optimizer.ratio")).value_or(1);
-  require_real_in(ratio, 0, 1, "offload_optimizer.ratio");
+  const double ratio = zero.real("offload_optimizer.ratio", 0, 1).value_or(1);
   if (has_optimizer) job.optimizer_offload_fraction = ratio;
   if (!is_offloaded("offload_param")) return;
   if (has_optimizer && ratio == 1 && job.base_precision != BasePrecision::nf4) {
@@ -67,7 +67,7 @@ void read_deepspeed(Config& options, Launch& launch) {
   };
   for (const char* key :
        {"zero_optimization.zero_hpz_partition_size", "zero_optimization.mics_shard_size"})
-    weigh(key, "shards are priced over all ranks", Bearing::more_memory);
+    weigh(key, "shards are modelled over all ranks", Bearing::more_memory);
   for (const char* key : {"tensor_parallel.autotp_size", "sequence_parallel_size"})
     weigh(key, "it splits the job in a way that is not modelled", Bearing::memory);
   const std::string optimizer = to_lower(options.peek("deepspeed.optimizer.type"));
@@ -95,7 +95,8 @@ Config fsdp_settings(ConfiguredJob& job, ConfigFiles& files) {
   return settings;
 }
 
-void read_fsdp(ConfiguredJob& job, ConfigFiles& files, int devices, Launch& launch) {
+void read_fsdp(ConfiguredJob& job, ConfigFiles& files, ExpectedSize cluster, Launch& launch) {
+  const int devices = cluster.devices;
   Config fsdp = fsdp_settings(job, files);
   Words kinds = job.config.list("fsdp");
   for (const char* key : {"sharding_strategy", "reshard_after_forward"})
@@ -110,8 +111,7 @@ void read_fsdp(ConfiguredJob& job, ConfigFiles& files, int devices, Launch& laun
   const std::string shards =
       launcher_value(job.launcher, "parallelism_config", "parallelism_config_dp_shard_size");
   int64_t size = to_count(shards).value_or(0);
-  if (is({"hybrid_shard", "hybrid_shard_zero2", "4", "5"}))
-    size = launch.devices_per_node.value_or(8);
+  if (is({"hybrid_shard", "hybrid_shard_zero2", "4", "5"})) size = cluster.devices_per_node;
   if (size > 1 && size < devices) strategy.dp_shard_size = static_cast<int>(size);
   for (const char* kind : {"tp", "cp", "sp"}) {
     const std::string key = fmt::format("parallelism_config_{}_size", kind);
@@ -142,7 +142,7 @@ void read_fsdp(ConfiguredJob& job, ConfigFiles& files, int devices, Launch& laun
     launch.unmodelled.push_back(
         {job.spelled("gradient_accumulation_steps"),
          "without sync_each_batch, FSDP keeps whole gradients until the last micro-batch, and they "
-         "are priced as sharded",
+         "are treated as sharded",
          Bearing::more_memory, MemoryReach{.gradients = devices - 1.0}});
   }
 }
@@ -164,7 +164,7 @@ void weigh_replicas(ConfiguredJob& job, int devices, Launch& launch) {
              job.script.empty()) {
     launch.unmodelled.push_back({"NPROC_PER_NODE",
                                  "without it ms-swift spreads one copy over the devices, and a "
-                                 "copy on each is priced",
+                                 "copy on each is modelled",
                                  Bearing::less_memory});
   }
 }
@@ -188,7 +188,7 @@ void gather_deepspeed_config(ConfiguredJob& job, ConfigFiles& files, Launch& lau
     const Config overrides = options.below("deepspeed.");
     options.merge(files.require(name, job.spelled("deepspeed")), "deepspeed.");
     options.merge(overrides, "deepspeed.");
-    launch.config.sharding_place = shell::show_holes(name.substr(name.rfind('/') + 1));
+    launch.config.sharding_place = shell::show_holes(file_name_of(name));
   } else if (is_launchers) {
     state_zero(launchers("zero_stage").empty() ? "2" : launchers("zero_stage"),
                launchers("offload_optimizer_device"), launchers("offload_param_device"), options);
@@ -199,17 +199,18 @@ void gather_deepspeed_config(ConfiguredJob& job, ConfigFiles& files, Launch& lau
   }
 }
 
-void read_trainer_sharding(ConfiguredJob& job, ConfigFiles& files, int devices, Launch& launch) {
+void read_trainer_sharding(ConfiguredJob& job, ConfigFiles& files, ExpectedSize size,
+                           Launch& launch) {
   launch.strategy.set_sharding(DpSharding::none);
   launch.strategy.overlap.grad_reduce = true;
   if (job.config.has_prefix("deepspeed.")) {
     read_deepspeed(job.config, launch);
   } else if (job.config.is_active("fsdp") || launches(job.launcher, "fsdp")) {
-    read_fsdp(job, files, devices, launch);
+    read_fsdp(job, files, size, launch);
   } else if (launches(job.launcher, "megatron_lm")) {
     launch.unmodelled.push_back({"MEGATRON_LM", "Accelerate's way to Megatron is not read"});
   } else {
-    weigh_replicas(job, devices, launch);
+    weigh_replicas(job, size.devices, launch);
   }
   launch.strategy.overlap.param_gather = launch.strategy.sharding() == DpSharding::parameters;
 }

@@ -85,8 +85,8 @@ void read_adapters(ConfiguredJob& job, Launch& launch) {
     launch.approximate("LoRA without target_parameters", "adapters on the routed experts too",
                        Bearing::less_memory, MemoryReach{.gradients = 1, .optimizer = 1});
   }
-  const std::string usual = job.tool == ConfigTool::swift ? "0.05" : "0";
-  if (to_real(options.word("lora_dropout").value_or(usual)) > 0.0) {
+  const double usual_dropout = job.tool == ConfigTool::swift ? 0.05 : 0;
+  if (options.real("lora_dropout", 0, 1).value_or(usual_dropout) > 0) {
     launch.approximate("LoRA's dropout", "none, which keeps no copy of each adapter's input",
                        Bearing::more_memory, MemoryReach{.activations = 0.25});
   }

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/limits.h"
-#include "meshwright/frameworks/configs/launcher_size.h"
 #include "meshwright/frameworks/configs/megatron_keys.h"
+#include "meshwright/frameworks/launch_size.h"
 
 namespace meshwright {
 namespace {
@@ -55,7 +55,7 @@ void restate_verl_batch(KeyTranslator& keys) {
   };
   const int64_t cp = split_by("context-parallel-size");
   const int64_t tp = split_by("tensor-model-parallel-size");
-  const int64_t devices = expected_devices(keys.hints, keys.launch);
+  const int64_t devices = expected_size(keys.hints, keys.launch).devices;
   int64_t length = size("data.max_prompt_length", 512) + size("data.max_response_length", 512);
   int64_t samples = std::min<int64_t>(
       size(actor_key("ppo_mini_batch_size"), 256) * size("actor_rollout_ref.rollout.n", 1),
@@ -97,18 +97,18 @@ void weigh_verl_workers(Config& config, Launch& launch) {
   if (has_reference && !config.is_on("actor_rollout_ref.ref.megatron.param_offload")) {
     launch.unmodelled.push_back({"the reference model",
                                  "without ref.megatron.param_offload its weights stay on the "
-                                 "devices, and are not priced",
+                                 "devices, and are not counted",
                                  Bearing::more_memory, MemoryReach{.weights = 1}});
   }
   const bool needs_critic = config.word("algorithm.adv_estimator").value_or("gae") == "gae";
   if (config.setting("critic.enable").value_or(needs_critic)) {
     launch.unmodelled.push_back({"the critic",
-                                 "GAE trains one on the same devices, which is not priced",
+                                 "GAE trains one on the same devices, which is not counted",
                                  Bearing::more_memory});
   }
   for (const char* key : {"reward_model.enable", "reward.reward_model.enable"}) {
     if (config.is_on(key))
-      launch.unmodelled.push_back({key, "the reward model is not priced", Bearing::more_memory});
+      launch.unmodelled.push_back({key, "the reward model is not counted", Bearing::more_memory});
   }
   const std::string sleeps = "actor_rollout_ref.rollout.free_cache_engine";
   if (!config.setting(sleeps).value_or(true)) {
@@ -145,7 +145,7 @@ void translate_verl(KeyTranslator& keys) {
     keys.add_defaults("tuner-type=lora lora-dropout=0");
   }
   if (const char* key = "actor_rollout_ref.model.use_fused_kernels"; config.is_on(key)) {
-    launch.unmodelled.push_back({key, "the logits are priced as kept, which they are not",
+    launch.unmodelled.push_back({key, "the logits are treated as kept, which they are not",
                                  Bearing::less_memory, MemoryReach{.activations = 1}});
   }
   weigh_verl_workers(config, launch);

@@ -17,6 +17,7 @@
 #include "meshwright/frameworks/megatron/sharding.h"
 #include "meshwright/frameworks/megatron/stack.h"
 #include "meshwright/frameworks/megatron/transformer_engine.h"
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/layout.h"
 #include "meshwright/parallel/pipelining.h"
 #include "meshwright/parallel/rank_groups.h"
@@ -33,7 +34,7 @@ void add_batch_args(ArgList& args, const Setting& setting, const Profile& profil
   args.add("--make-vocab-size-divisible-by", job.make_vocab_size_divisible_by);
   // Megatron takes the vocabulary from the tokenizer unless it is given this.
   args.add_if(
-      !profile.has_quirk("no --padded-vocab-size"), "--padded-vocab-size",
+      !has_quirk(profile, "no --padded-vocab-size"), "--padded-vocab-size",
       round_up<int64_t>(model.vocab, int64_t{job.make_vocab_size_divisible_by} * strategy.tp));
   args.add("--seq-length", job.seq_length);
   args.add("--global-batch-size", job.global_batch_size);
@@ -85,10 +86,10 @@ void add_optimizer_args(ArgList& args, const Job& job, const Profile& profile,
                         const Strategy& strategy) {
   const bool is_muon = job.optimizer == Optimizer::muon;
   const bool has_own_name =
-      is_muon && strategy.distributed_optimizer && profile.has_quirk("dist_muon");
+      is_muon && strategy.distributed_optimizer && has_quirk(profile, "dist_muon");
   if (is_muon) {
     args.add("--optimizer", has_own_name ? "dist_muon" : "muon");
-    for (const auto& [flag, value] : priced_muon_flags(profile)) args.add(flag.c_str(), value);
+    for (const auto& [flag, value] : modelled_muon_flags(profile)) args.add(flag.c_str(), value);
   }
   args.add_if(strategy.distributed_optimizer && !has_own_name, "--use-distributed-optimizer");
   args.add_if(job.swap_optimizer, "--swap-optimizer");
@@ -180,7 +181,7 @@ void write_megatron_launch(const Setting& setting, const Profile& profile, const
     write_lora_launch(setting, profile, std::span(plan.megatron_args).subspan(model_words), plan);
 }
 
-std::map<std::string, std::string> priced_muon_flags(const Profile& profile) {
+std::map<std::string, std::string> modelled_muon_flags(const Profile& profile) {
   return {
       {"--muon-num-ns-steps", "5"},
       {"--muon-tp-mode", profile.runtime.muon == MuonSite::shards ? "blockwise" : "duplicated"}};

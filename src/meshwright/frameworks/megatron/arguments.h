@@ -20,7 +20,7 @@ struct Dialect {
 void write_megatron_launch(const Setting& setting, const Profile& profile, const Dialect& dialect,
                            Plan& plan);
 
-/// The settings on which the price of Muon rests, which are the framework's defaults.
-std::map<std::string, std::string> priced_muon_flags(const Profile& profile);
+/// The settings on which the prediction of Muon rests, which are the framework's defaults.
+std::map<std::string, std::string> modelled_muon_flags(const Profile& profile);
 
 }  // namespace meshwright

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "meshwright/base/text.h"
+#include "meshwright/frameworks/quirks.h"
 
 namespace meshwright {
 namespace {
@@ -76,7 +77,7 @@ void add_delta_net_args(ModelArgs& args, const Model& model, const blocks::Delta
     return layer.find<blocks::DeltaNet>() != nullptr ? 1 : 0;
   });
   args.add("--experimental-attention-variant",
-           args.profile.has_quirk("no gdn alias") ? "gated_delta_net" : "gdn");
+           has_quirk(args.profile, "no gdn alias") ? "gated_delta_net" : "gdn");
   args.add("--linear-attention-freq", pattern_expression(linear));
   args.miss_if(model.mtp_layers > 0 && model.mtp_layer,
                "softmax attention in MTP (Megatron builds it like the last layer)");
@@ -94,7 +95,7 @@ void add_mamba_args(ModelArgs& args, const blocks::Mamba& block) {
 }
 
 void add_hybrid_args(ModelArgs& args, const Model& model) {
-  const bool is_early = !args.has("--hybrid-layer-pattern");
+  const bool is_early = has_quirk(args.profile, "no --hybrid-layer-pattern");
   args.add(hybrid_pattern_flag(args.profile),
            hybrid_pattern(model, is_early ? Stages() : args.layout));
   args.add_if(is_early, "--is-hybrid-model");
@@ -123,7 +124,7 @@ void add_indexer_sharing(ModelArgs& args, const std::vector<int>& reuses) {
   if (first == reuses.end()) return;
   const auto offset = first - reuses.begin();
   const auto period = std::find(first, reuses.end(), 0) - first + 1;
-  bool can_say = !args.profile.has_quirk("no DSA kernels");
+  bool can_say = !has_quirk(args.profile, "no DSA kernels");
   for (auto layer = offset; layer < std::ssize(reuses); ++layer)
     can_say = can_say && (reuses[layer] == 1) == ((layer + 1 - offset) % period != 0);
   args.add_if(can_say, "--dsa-indexer-topk-freq", period);
@@ -138,7 +139,7 @@ void add_sparse_args(ModelArgs& args, const Model& model) {
                         const auto* block = layer.find<blocks::SparseLatentAttention>();
                         return block != nullptr && block->reuses_selection ? 1 : 0;
                       }));
-  const bool can_interleave = !args.profile.has_quirk("no DSA kernels");
+  const bool can_interleave = !has_quirk(args.profile, "no DSA kernels");
   args.add_if(model.rotary.interleaved && can_interleave, "--dsa-indexer-rope-interleaved");
   args.miss_if(model.rotary.interleaved && !can_interleave, "interleaved rotation in the indexer");
 }
@@ -167,7 +168,7 @@ void add_compressed_args(ModelArgs& args) {
 
 /// What came to Megatron with DeepSeek-V4, beside its attention.
 void add_stream_and_hash_args(ModelArgs& args, const Model& model) {
-  const bool is_known = !args.profile.has_quirk("no DeepSeek-V4");
+  const bool is_known = !has_quirk(args.profile, "no DeepSeek-V4");
   const bool can_hash = is_known && takes_pattern(args.stack);
   const std::vector<int> hashed = by_layer(args.architecture, [](const Layer& layer) {
     const auto* experts = layer.find<blocks::Experts>();
@@ -313,7 +314,7 @@ std::vector<std::string> block_notes(const Setting& setting, const Profile& prof
   if (takes_pattern(stack)) {
     notes.push_back(fmt::format(
         "Give these flags to {}, not to pretrain_gpt.py.",
-        profile.has_quirk("pretrain_mamba.py") ? "pretrain_mamba.py" : "pretrain_hybrid.py"));
+        has_quirk(profile, "pretrain_mamba.py") ? "pretrain_mamba.py" : "pretrain_hybrid.py"));
   }
   if (architecture.find<blocks::Mamba>() != nullptr) {
     notes.emplace_back("Mamba layers need the packages mamba-ssm and causal-conv1d.");

@@ -23,7 +23,6 @@ struct ModelArgs : ArgList {
   Stages layout;
   std::vector<std::string> unsaid;  ///< Each completes "this model's ...".
 
-  bool has(std::string_view flag) const { return !profile.has_quirk(fmt::format("no {}", flag)); }
   template <class... Values>
   void miss_if(bool missed, fmt::format_string<const Values&...> feature, const Values&... values) {
     if (!missed) return;

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/frameworks/megatron/stack.h"
+#include "meshwright/frameworks/quirks.h"
 
 namespace meshwright {
 namespace {
@@ -28,13 +29,13 @@ void check_hybrid_stack(RuleTally& tally) {
   tally.require(!strategy.overlap.ep, "overlapping EP is not modelled for a hybrid model",
                 "leave out --overlap-moe-expert-parallel-comm");
   tally.require(
-      strategy.recompute != Recompute::full || !profile.has_quirk("no full recompute of hybrids"),
+      strategy.recompute != Recompute::full || !has_quirk(profile, "no full recompute of hybrids"),
       "this release cannot recompute whole layers of a hybrid model",
       "use --recompute selective, or --framework-version 0.18 or later");
   tally.require(tally.job.cpu_offloading_num_layers == 0,
                 "a hybrid model cannot offload the activations of whole layers",
                 "leave out --cpu-offloading-num-layers");
-  if (!profile.has_quirk("no --hybrid-layer-pattern")) return;
+  if (!has_quirk(profile, "no --hybrid-layer-pattern")) return;
   const auto is_equal = [&](const Stage& stage) {
     return stage.decoders == layout.front().decoders;
   };
@@ -65,7 +66,7 @@ void check_block_recompute(RuleTally& tally, Stack stack) {
 }
 
 /// The model's own count is held to this with the other rules of CP.
-void check_traded_heads(RuleTally& tally) {
+void check_a2a_heads(RuleTally& tally) {
   for (const Layer& layer : tally.rules.architecture().kinds()) {
     const auto* block = layer.find<blocks::Attention>();
     if (block == nullptr || block->kv_heads == tally.model.kv_heads) continue;
@@ -82,7 +83,7 @@ void check_block_sizes(RuleTally& tally) {
   if (tally.strategy.cp == 1) return;
   const Stack stack = stack_of(tally.rules.architecture(), tally.rules.profile);
   tally.require(
-      stack != Stack::delta_net || !tally.rules.profile.has_quirk("no CP for linear attention"),
+      stack != Stack::delta_net || !has_quirk(tally.rules.profile, "no CP for linear attention"),
       "this release has no context parallelism for linear attention",
       "use --cp 1, or --framework-version 0.18 or later");
   tally.require(stack != Stack::compressed,
@@ -94,7 +95,7 @@ void check_block_sizes(RuleTally& tally) {
 void check_block_strategy(RuleTally& tally) {
   const Strategy& strategy = tally.strategy;
 
-  if (strategy.cp > 1 && strategy.cp_comm_type == CpCommType::a2a) check_traded_heads(tally);
+  if (strategy.cp > 1 && strategy.cp_comm_type == CpCommType::a2a) check_a2a_heads(tally);
   const Stack stack = stack_of(tally.rules.architecture(), tally.rules.profile);
   if (!strategy.recompute_modules.empty()) check_block_recompute(tally, stack);
   if (takes_pattern(stack)) check_hybrid_stack(tally);
@@ -121,14 +122,14 @@ LayoutFreedom megatron_layout_freedom(const Architecture& architecture, const Pr
   const Stack stack = stack_of(architecture, profile);
   if (stack == Stack::sparse) return LayoutFreedom::mtp_after_decoder;
   if (!takes_pattern(stack)) return LayoutFreedom::any;
-  return profile.has_quirk("no --hybrid-layer-pattern") ? LayoutFreedom::equal_stages
-                                                        : LayoutFreedom::mtp_with_loss;
+  return has_quirk(profile, "no --hybrid-layer-pattern") ? LayoutFreedom::equal_stages
+                                                         : LayoutFreedom::mtp_with_loss;
 }
 
 std::optional<std::string> why_sparse_attention_is_unfused(const Setting& setting,
                                                            const Profile& profile) {
   if (has_sparse_kernels(setting.cluster.device, profile)) return std::nullopt;
-  return profile.has_quirk("no DSA kernels")
+  return has_quirk(profile, "no DSA kernels")
              ? profile.title + " has no kernels for sparse attention"
              : fmt::format("Megatron's kernels for sparse attention do not run on {}",
                            setting.cluster.device.name);

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/dispatcher.h"
 
 namespace meshwright {
@@ -63,7 +64,7 @@ void add_dispatcher_args(ArgList& args, const Job& job, const Profile& profile,
   if (!is_flex(dispatcher)) return;
   args.add("--moe-flex-dispatcher-backend", name_of(dispatcher));
   const std::string sms =
-      fmt::format("--moe-{}-num-sms", profile.has_quirk("no --moe-flex-dispatcher-num-sms")
+      fmt::format("--moe-{}-num-sms", has_quirk(profile, "no --moe-flex-dispatcher-num-sms")
                                           ? name_of(dispatcher)
                                           : "flex-dispatcher");
   args.add_if(job.dispatcher_sms > 0, sms.c_str(), job.dispatcher_sms);

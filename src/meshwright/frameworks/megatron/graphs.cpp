@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/model/architecture.h"
 #include "meshwright/parallel/cuda_graphs.h"
 #include "meshwright/parallel/dispatcher.h"
@@ -13,7 +14,7 @@ namespace meshwright {
 namespace {
 
 bool names_graph_modules(const Profile& profile) {
-  return !profile.has_quirk("no --cuda-graph-modules");
+  return !has_quirk(profile, "no --cuda-graph-modules");
 }
 
 void add_whole_step_args(ArgList& args, const Setting& setting, const Profile& profile,

@@ -10,6 +10,8 @@
 #include "meshwright/frameworks/arg_list.h"
 #include "meshwright/frameworks/launch_script.h"
 #include "meshwright/frameworks/megatron/sharding.h"
+#include "meshwright/frameworks/quirks.h"
+#include "meshwright/frameworks/words.h"
 #include "meshwright/model/architecture.h"
 #include "meshwright/parallel/lora_targets.h"
 
@@ -41,10 +43,6 @@ constexpr std::string_view kSettledBySwift =
     "no-overlap-p2p-communication no-moe-grouped-gemm no-rope-fusion no-bias-gelu-fusion "
     "no-bias-swiglu-fusion no-bias-dropout-fusion no-gradient-accumulation-fusion";
 
-bool is_listed(std::string_view names, std::string_view flag) {
-  return std::ranges::count(split_words(names), flag.substr(2)) > 0;
-}
-
 /// Megatron's names of the layers that get an adapter.
 Words adapted_modules(const Model& model, const Job& job) {
   using enum LoraTarget;
@@ -70,16 +68,15 @@ Words adapted_modules(const Model& model, const Job& job) {
 
 /// Returns the flags that ms-swift has no argument for.
 Words translate_for_swift(std::span<const std::string> flags, Words& arguments) {
-  const auto is_flag = [](const std::string& word) { return word.starts_with("--"); };
   Words lacking;
   for (auto flag = flags.begin(); flag != flags.end();) {
-    const auto next = std::find_if(flag + 1, flags.end(), is_flag);
-    if (is_listed(kSwiftFlags, *flag)) {
-      std::string& name = arguments.emplace_back(*flag);
-      std::replace(name.begin() + 2, name.end(), '-', '_');
+    const auto next = std::find_if(flag + 1, flags.end(), is_flag_word);
+    const std::string name = flag->substr(2);
+    if (is_listed(kSwiftFlags, name)) {
+      arguments.push_back("--" + with_underscores(name));
       arguments.insert(arguments.end(), flag + 1, next);
       if (next == flag + 1) arguments.emplace_back("true");
-    } else if (!is_listed(kSettledBySwift, *flag)) {
+    } else if (!is_listed(kSettledBySwift, name)) {
       lacking.push_back(*flag);
     }
     flag = next;
@@ -118,9 +115,8 @@ Words swift_arguments(const Setting& setting, const Plan& plan) {
 }
 
 std::string swift_command(const Cluster& cluster) {
-  std::string command = fmt::format("export NPROC_PER_NODE={}",
-                                    std::min(cluster.size(), cluster.devices_in(Tier::host)));
-  if (const int hosts = cluster.count(Tier::host); hosts > 1) {
+  std::string command = "export NPROC_PER_NODE=" + local_ranks_word(cluster);
+  if (const int hosts = cluster.hosts(); hosts > 1) {
     command += fmt::format(
         " NNODES={} NODE_RANK=\"${{NODE_RANK:?}}\" MASTER_ADDR=\"${{MASTER_ADDR:?}}\"", hosts);
   }
@@ -141,7 +137,7 @@ void add_mindspeed_lora(const Setting& setting, Plan& plan) {
 
 void write_lora_launch(const Setting& setting, const Profile& profile,
                        std::span<const std::string> job_args, Plan& plan) {
-  if (profile.has_quirk("--lora-r")) return add_mindspeed_lora(setting, plan);
+  if (has_quirk(profile, "--lora-r")) return add_mindspeed_lora(setting, plan);
   const int rank = setting.job.lora_rank;
   plan.arguments = swift_arguments(setting, plan);
   const Words lacking = translate_for_swift(job_args, plan.arguments);

@@ -47,7 +47,7 @@ void settle_attention(Setting& setting, std::vector<std::string>& warnings) {
   warnings.push_back(*cause +
                      (is_sparse ? ", so it computes every score"
                                 : ", so Transformer Engine runs attention unfused") +
-                     ", and it is priced so");
+                     ", and the prediction allows for that");
 }
 
 void check_all_sizes(RuleTally& tally) {

@@ -7,6 +7,7 @@
 
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/block_arguments.h"
+#include "meshwright/frameworks/quirks.h"
 
 namespace meshwright {
 namespace {
@@ -43,7 +44,7 @@ void add_attention_args(ModelArgs& args, const Model& model) {
   // Under MLA this flag gives the norms of the two latents.
   args.add_if(model.mla || model.qk_norm != QkNorm::none, "--qk-layernorm");
   args.miss_if(model.mla && model.mla->q_lora_rank == 0 &&
-                   args.profile.has_quirk("norm before a direct query"),
+                   has_quirk(args.profile, "norm before a direct query"),
                "direct query projection (--qk-layernorm puts one more norm before it)");
   args.miss_if(model.qk_norm == QkNorm::whole, "QK norm across heads");
   args.add_if(model.attention_sinks, "--softmax-type", "learnable");
@@ -68,9 +69,9 @@ void add_latent_rotary_args(ModelArgs& args, const Rotary& rotary) {
   args.add("--mscale-all-dim", rotary.mscale_all_dim);
   const bool is_unusual =
       rotary.original_positions > 0 && rotary.original_positions != kUsualYarnPositions;
-  args.add_if(is_unusual && args.has("--original-max-position-embeddings"),
+  args.add_if(is_unusual && !has_quirk(args.profile, "no --original-max-position-embeddings"),
               "--original-max-position-embeddings", rotary.original_positions);
-  args.miss_if(is_unusual && !args.has("--original-max-position-embeddings"),
+  args.miss_if(is_unusual && has_quirk(args.profile, "no --original-max-position-embeddings"),
                "{} original positions for YaRN", rotary.original_positions);
   args.miss_if(rotary.beta_fast != usual.beta_fast || rotary.beta_slow != usual.beta_slow,
                "YaRN beta_fast of {:g} and beta_slow of {:g} (Megatron's MLA uses 32 and 1)",
@@ -94,9 +95,10 @@ void add_llama3_args(ModelArgs& args, const Rotary& rotary) {
   const Rotary fixed;
   args.add("--use-rope-scaling");
   args.add("--rope-scaling-factor", rotary.scaling_factor);
-  args.miss_if(rotary.scaling_factor != 8 && args.profile.has_quirk("fixed Llama 3 scaling factor"),
-               "rotary scaling factor of {:g} (this release uses 8, whatever the flag says)",
-               rotary.scaling_factor);
+  args.miss_if(
+      rotary.scaling_factor != 8 && has_quirk(args.profile, "fixed Llama 3 scaling factor"),
+      "rotary scaling factor of {:g} (this release uses 8, whatever the flag says)",
+      rotary.scaling_factor);
   args.miss_if(
       rotary.original_positions > 0 && rotary.original_positions != kFixedPositions,
       "original_max_position_embeddings of {} (Megatron's Llama 3 rotary scaling uses 8192)",
@@ -111,7 +113,7 @@ void add_llama3_args(ModelArgs& args, const Rotary& rotary) {
 bool has_yarn_flags(const Model& model, const Profile& profile) {
   const Rotary& rotary = model.rotary;
   return rotary.scaling == RopeScaling::yarn && !model.mla && rotary.fraction == 1 &&
-         !rotary.interleaved && model.mtp_layers == 0 && !profile.has_quirk("no --yarn-beta-fast");
+         !rotary.interleaved && model.mtp_layers == 0 && !has_quirk(profile, "no --yarn-beta-fast");
 }
 
 void add_rotary_args(ModelArgs& args, const Model& model) {
@@ -130,7 +132,7 @@ void add_rotary_args(ModelArgs& args, const Model& model) {
   } else if (rotary.scaling == RopeScaling::llama3) {
     add_llama3_args(args, rotary);
   } else if (rotary.scaling == RopeScaling::linear &&
-             !args.profile.has_quirk("ignores linear rotary scaling")) {
+             !has_quirk(args.profile, "ignores linear rotary scaling")) {
     args.add("--rotary-seq-len-interpolation-factor",
              std::max(1LL, std::llround(rotary.scaling_factor)));
     args.miss_if(rotary.scaling_factor != std::round(rotary.scaling_factor),
@@ -177,7 +179,8 @@ void add_block_args(ModelArgs& args, const Model& model) {
 
 void add_router_args(ModelArgs& args, const Experts& experts) {
   const bool is_softmax = experts.score == RouterScore::softmax;
-  const bool is_unknown = experts.score == RouterScore::sqrtsoftplus && !args.has("sqrtsoftplus");
+  const bool is_unknown =
+      experts.score == RouterScore::sqrtsoftplus && has_quirk(args.profile, "no sqrtsoftplus");
   args.add_if(!is_softmax, "--moe-router-score-function",
               name_of(is_unknown ? RouterScore::sigmoid : experts.score));
   args.miss_if(is_unknown, "sqrtsoftplus router scores");
@@ -252,9 +255,9 @@ std::vector<std::string> megatron_model_args(const Model& model, const Profile& 
 
 int yarn_table_positions(const Model& model, const Profile& profile) {
   if (!model.mla && !has_yarn_flags(model, profile)) return 0;
-  const bool is_stated = model.rotary.scaling == RopeScaling::yarn &&
-                         model.rotary.original_positions > 0 &&
-                         !(model.mla && profile.has_quirk("no --original-max-position-embeddings"));
+  const bool is_stated =
+      model.rotary.scaling == RopeScaling::yarn && model.rotary.original_positions > 0 &&
+      !(model.mla && has_quirk(profile, "no --original-max-position-embeddings"));
   return is_stated ? model.rotary.original_positions : kUsualYarnPositions;
 }
 

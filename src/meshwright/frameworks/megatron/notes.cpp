@@ -6,6 +6,7 @@
 
 #include "meshwright/frameworks/megatron/graphs.h"
 #include "meshwright/frameworks/megatron/transformer_engine.h"
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/cuda_graphs.h"
 #include "meshwright/parallel/dispatcher.h"
 #include "meshwright/parallel/rank_groups.h"
@@ -27,12 +28,12 @@ std::string aux_loss_note(const Model& model, const Experts& experts) {
 std::vector<std::string> megatron_caveats(const Model& model, const Job& job,
                                           const Profile& profile, const Strategy& strategy) {
   std::vector<std::string> caveats;
-  if (job.swap_optimizer && profile.has_quirk("swaps through Meshwright")) {
+  if (job.swap_optimizer && has_quirk(profile, "swaps through Meshwright")) {
     caveats.push_back(fmt::format(
         "--swap-optimizer is Meshwright's flag: add `import meshwright.integrations.megatron` at "
         "the top of pretrain_gpt.py.{}",
         job.optimizer == Optimizer::muon
-            ? " Muon is then Meshwright's too, but its iterations are priced as Megatron's."
+            ? " Muon is then Meshwright's too, but its iterations are treated as Megatron's."
             : ""));
   }
   if (model.experts && job.force_load_balancing) {
@@ -42,15 +43,15 @@ std::vector<std::string> megatron_caveats(const Model& model, const Job& job,
   } else if (model.experts && model.experts->aux_loss_coeff == 0 &&
              !model.experts->balancing_bias) {
     caveats.emplace_back(
-        "There is no balancing loss, so routing may grow far more skewed than is priced: add "
+        "There is no balancing loss, so routing may grow far more skewed than predicted: add "
         "--moe-aux-loss-coeff.");
   }
   if (strategy.overlap.tp && model.mla && !profile.runtime.overlaps_tp_beside_mla) {
     caveats.emplace_back(
-        "Megatron turns --tp-comm-overlap off for latent attention, so it is priced as off.");
+        "Megatron turns --tp-comm-overlap off for latent attention, so it is treated as off.");
   }
-  if (job.fused_cross_entropy && profile.has_quirk("unstable TE cross entropy") &&
-      !profile.has_quirk("refuses TE cross entropy")) {
+  if (job.fused_cross_entropy && has_quirk(profile, "unstable TE cross entropy") &&
+      !has_quirk(profile, "refuses TE cross entropy")) {
     caveats.emplace_back(
         "This release refuses --cross-entropy-fusion-impl te, as unstable, with a Transformer "
         "Engine "

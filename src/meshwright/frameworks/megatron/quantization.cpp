@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/units.h"
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/precision.h"
 
 namespace meshwright {
@@ -86,7 +87,7 @@ void add_quantization_args(ArgList& args, const Job& job, const Profile& profile
   args.add_if(job.precision == Precision::fp8_mlp, "--te-precision-config-file", kFp8MlpFile);
   args.add_if(job.fp8_param_gather, "--fp8-param-gather");
   args.add_if(
-      job.fp8_param_gather && is_mxfp8 && profile.has_quirk("asks to reuse the gradient buffer"),
+      job.fp8_param_gather && is_mxfp8 && has_quirk(profile, "asks to reuse the gradient buffer"),
       "--reuse-grad-buf-for-mxfp8-param-ag");
 }
 
@@ -131,7 +132,7 @@ void add_precision_problems(const Job& job, const Profile& profile,
     problems.push_back({"with the optimizer on the host, --fp8-param-gather needs delayed scaling",
                         "use --precision fp8 --fp8-recipe delayed, or leave one of the two out"});
   }
-  if (job.precision == Precision::nvfp4 && profile.has_quirk("no --fp4-param-gather")) {
+  if (job.precision == Precision::nvfp4 && has_quirk(profile, "no --fp4-param-gather")) {
     problems.push_back({profile.title + " cannot gather weights in fp4",
                         "leave out the parameter gather, or use a later --framework-version"});
   }

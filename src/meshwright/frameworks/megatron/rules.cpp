@@ -9,6 +9,8 @@
 #include "meshwright/frameworks/megatron/block_rules.h"
 #include "meshwright/frameworks/megatron/quantization.h"
 #include "meshwright/frameworks/megatron/sharding.h"
+#include "meshwright/frameworks/quirks.h"
+#include "meshwright/frameworks/refusals.h"
 
 namespace meshwright {
 namespace {
@@ -18,7 +20,7 @@ void context_communication(RuleTally& tally) {
   tally.require(tally.job.flash_attention, "context parallelism needs flash attention",
                 "turn flash attention on, or use --cp 1");
   if (strategy.cp_comm_type != CpCommType::a2a) return;
-  const bool repeats = tally.rules.profile.has_quirk("Ulysses repeats key-value heads");
+  const bool repeats = has_quirk(tally.rules.profile, "Ulysses repeats key-value heads");
   const int kv_heads = std::max(1, tally.model.kv_heads / strategy.tp);
   if (repeats && strategy.cp > kv_heads) {
     tally.require_divides("TP x CP", strategy.tp * strategy.cp, tally.model.heads,
@@ -32,7 +34,7 @@ void context_communication(RuleTally& tally) {
 }
 
 void swapped_optimizer(RuleTally& tally) {
-  const bool swaps_unsharded_state = tally.rules.profile.has_quirk("swaps through Meshwright") &&
+  const bool swaps_unsharded_state = has_quirk(tally.rules.profile, "swaps through Meshwright") &&
                                      tally.job.precision != Precision::fp16;
   tally.require(swaps_unsharded_state || tally.strategy.distributed_optimizer,
                 "--swap-optimizer needs the distributed optimizer in fp16, and under MindSpeed",
@@ -63,7 +65,7 @@ void muon_with_expert_biases(RuleTally& tally) {
   const Strategy& strategy = tally.strategy;
   tally.require(!strategy.distributed_optimizer ||
                     (strategy.ep == 1 && strategy.etp == strategy.tp) ||
-                    !tally.rules.profile.has_quirk("no sharded Muon beside expert biases"),
+                    !has_quirk(tally.rules.profile, "no sharded Muon beside expert biases"),
                 "this release cannot shard Muon where parallel experts have biases",
                 "turn the distributed optimizer off, or use --framework-version 0.21");
 }
@@ -87,40 +89,39 @@ void expert_overlap(RuleTally& tally) {
 
 std::vector<Problem> megatron_job_problems(const Model& model, const Job& job,
                                            const Profile& profile) {
-  std::vector<Problem> problems;
-  const auto refuse_if = [&](bool broken, std::string message, std::string fix) {
-    if (broken) problems.push_back({std::move(message), std::move(fix)});
-  };
+  Refusals refusals{job};
   const bool deepep = model.experts && job.dispatcher == Dispatcher::deepep;
-  refuse_if(job.swap_optimizer && !profile.can.swap_optimizer,
-            profile.title + " has no --swap-optimizer",
-            "leave it out, or use --framework-version 0.21, --framework mindspeed or --framework "
-            "pytorch");
-  refuse_if(
-      job.swap_optimizer && job.lora_rank > 0 && profile.has_quirk("swaps through Meshwright"),
+  refusals.add_if(
+      job.swap_optimizer && !profile.can.swap_optimizer, profile.title + " has no --swap-optimizer",
+      "leave it out, or use --framework-version 0.21, --framework mindspeed or --framework "
+      "pytorch");
+  refusals.add_if(
+      job.swap_optimizer && job.lora_rank > 0 && has_quirk(profile, "swaps through Meshwright"),
       "LoRA runs in ms-swift, which has no --swap-optimizer",
       "leave it out: adapters have little state");
-  refuse_if(
+  refusals.add_if(
       job.hook != GradientHook::none,
       fmt::format("the {} gradient hook serves PyTorch DDP, which --framework {} does not use",
                   name_of(job.hook), name_of(job.framework)),
       "leave it out, or use --framework pytorch");
-  refuse_if(job.optimizer == Optimizer::muon && job.precision == Precision::fp16,
-            "Megatron's Muon does not train in fp16", "use --precision bf16, or --optimizer adam");
-  refuse_if(job.fused_cross_entropy && profile.has_quirk("refuses TE cross entropy"),
-            profile.title + " refuses --cross-entropy-fusion-impl te, as unstable",
-            "leave the fused cross entropy out, or use --framework-version 0.20 or later");
-  add_precision_problems(job, profile, problems);
-  add_offload_problems(model, job, problems);
-  refuse_if(model.experts && is_flex(job.dispatcher) && job.precision == Precision::fp16,
-            fmt::format("{} has no fp16 kernels", deepep ? "DeepEP" : "HybridEP"),
-            "use --precision bf16, or the alltoall dispatcher");
-  refuse_if(deepep && job.pad_experts, "the DeepEP dispatcher cannot pad experts to a capacity",
-            "use the alltoall dispatcher, or do not pad");
-  refuse_if(model.mtp_layers > 0 && model.learned_positions > 0,
-            fmt::format("MTP needs rotary positions, but {} has learned ones", model.name),
-            "use --mtp-num-layers 0");
-  return problems;
+  refusals.add_if(job.optimizer == Optimizer::muon && job.precision == Precision::fp16,
+                  "Megatron's Muon does not train in fp16",
+                  "use --precision bf16, or --optimizer adam");
+  refusals.add_if(job.fused_cross_entropy && has_quirk(profile, "refuses TE cross entropy"),
+                  profile.title + " refuses --cross-entropy-fusion-impl te, as unstable",
+                  "leave the fused cross entropy out, or use --framework-version 0.20 or later");
+  add_precision_problems(job, profile, refusals.problems);
+  add_offload_problems(model, job, refusals.problems);
+  refusals.add_if(model.experts && is_flex(job.dispatcher) && job.precision == Precision::fp16,
+                  fmt::format("{} has no fp16 kernels", deepep ? "DeepEP" : "HybridEP"),
+                  "use --precision bf16, or the alltoall dispatcher");
+  refusals.add_if(deepep && job.pad_experts,
+                  "the DeepEP dispatcher cannot pad experts to a capacity",
+                  "use the alltoall dispatcher, or do not pad");
+  refusals.add_if(model.mtp_layers > 0 && model.learned_positions > 0,
+                  fmt::format("MTP needs rotary positions, but {} has learned ones", model.name),
+                  "use --mtp-num-layers 0");
+  return std::move(refusals.problems);
 }
 
 void check_megatron_sizes(RuleTally& tally) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/cuda_graphs.h"
 #include "meshwright/parallel/precision.h"
 
@@ -11,7 +12,7 @@ namespace meshwright {
 namespace {
 
 bool masks_documents(const Profile& profile) {
-  return !profile.has_quirk("no --dataloader-inter-document-masking");
+  return !has_quirk(profile, "no --dataloader-inter-document-masking");
 }
 
 bool captures_layers(const Strategy& strategy) {
@@ -27,7 +28,7 @@ void add_fsdp_args(ArgList& args, const Job& job, const Profile& profile,
   args.add("--ckpt-format", "fsdp_dtensor");
   // Otherwise gradients are summed in the weights' 16 bits.
   args.add_if(recipe_of(job).gradients == NumberFormat::fp32 && !job.grad_reduce_in_bf16 &&
-                  !profile.has_quirk("no --megatron-fsdp-main-grads-dtype"),
+                  !has_quirk(profile, "no --megatron-fsdp-main-grads-dtype"),
               "--megatron-fsdp-main-grads-dtype", "fp32");
   // Otherwise every device first holds the whole of its weights.
   args.add_if(shards_weights, "--init-model-with-meta-device");
@@ -116,7 +117,7 @@ void check_fsdp_and_offload(RuleTally& tally) {
                 "add --use-distributed-optimizer");
   tally.require(
       tally.job.optimizer != Optimizer::muon || strategy.shard_size() == strategy.dp * strategy.cp,
-      "Megatron deals Muon's matrices out over all replicas",
+      "Megatron distributes Muon's matrices over all replicas",
       "leave out --dp-shard-size, or use --optimizer adam");
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "meshwright/frameworks/quirks.h"
+
 namespace meshwright {
 namespace {
 
@@ -30,26 +32,26 @@ std::string letters_of(const Layer& layer) {
 Stack stack_of(const Architecture& architecture, const Profile& profile) {
   if (architecture.find<blocks::Mamba>() != nullptr) return Stack::hybrid;
   if (architecture.find<blocks::KimiDelta>() != nullptr)
-    return profile.has_quirk("no KDA") ? Stack::plain : Stack::hybrid;
+    return has_quirk(profile, "no KDA") ? Stack::plain : Stack::hybrid;
   if (std::ranges::any_of(architecture.kinds(),
                           [](const Layer& layer) { return layer.blocks.size() == 1; }))
     return Stack::hybrid;
   if (architecture.find<blocks::DeltaNet>() != nullptr) return Stack::delta_net;
   if (architecture.find<blocks::SparseLatentAttention>() != nullptr) return Stack::sparse;
   if (architecture.find<blocks::CompressedAttention>() != nullptr &&
-      !profile.has_quirk("no DeepSeek-V4"))
+      !has_quirk(profile, "no DeepSeek-V4"))
     return Stack::compressed;
   return Stack::plain;
 }
 
 bool has_sparse_kernels(const Device& device, const Profile& profile) {
   constexpr double kFirstWithKernels = 9;
-  return cuda_capability(device) >= kFirstWithKernels && !profile.has_quirk("no DSA kernels");
+  return cuda_capability(device) >= kFirstWithKernels && !has_quirk(profile, "no DSA kernels");
 }
 
 const char* hybrid_pattern_flag(const Profile& profile) {
-  return profile.has_quirk("no --hybrid-layer-pattern") ? "--hybrid-override-pattern"
-                                                        : "--hybrid-layer-pattern";
+  return has_quirk(profile, "no --hybrid-layer-pattern") ? "--hybrid-override-pattern"
+                                                         : "--hybrid-layer-pattern";
 }
 
 std::string hybrid_pattern(const Model& model, const Stages& layout) {

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/model/architecture.h"
 #include "meshwright/parallel/precision.h"
 
@@ -116,7 +117,7 @@ bool has_grouped_gemm(const Device& device) {
 }
 
 bool groups_gemms_by_default(const Profile& profile) {
-  return !profile.has_quirk("no --no-moe-grouped-gemm");
+  return !has_quirk(profile, "no --no-moe-grouped-gemm");
 }
 
 bool orders_by_hardware_queue(const Device& device) {

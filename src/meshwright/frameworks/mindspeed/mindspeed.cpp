@@ -9,6 +9,7 @@
 #include "meshwright/frameworks/megatron/block_rules.h"
 #include "meshwright/frameworks/megatron/rules.h"
 #include "meshwright/frameworks/mindspeed/flags.h"
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/pipelining.h"
 
 namespace meshwright {
@@ -26,7 +27,7 @@ std::vector<Problem> mindspeed_job_problems(const Model& model, const Job& job,
 
 void mindspeed_sizes(RuleTally& tally) {
   tally.require(tally.strategy.cp == 1 || tally.model.mtp_layers == 0 ||
-                    tally.rules.profile.has_quirk("CP with MTP"),
+                    has_quirk(tally.rules.profile, "CP with MTP"),
                 "--framework mindspeed has no context parallelism with MTP",
                 "use --cp 1 or --mtp-num-layers 0, or MindSpeed-LLM with --framework-version llm");
   check_megatron_sizes(tally);
@@ -100,7 +101,7 @@ void add_dual_pipe_args(const std::vector<int>& placeholders, Plan& plan) {
               fmt::format("{}", fmt::join(placeholders, ",")));
   append(plan.megatron_args, args.words);
   plan.launch_notes.emplace_back(
-      "DualPipeV is priced in DeepSeek's order of passes, from which MindSpeed's differs at the "
+      "DualPipeV is modelled in DeepSeek's order of passes, from which MindSpeed's differs at the "
       "ends of a step, and without --moe-fb-overlap. No measured run uses it.");
   if (!placeholders.empty()) {
     plan.launch_notes.emplace_back(

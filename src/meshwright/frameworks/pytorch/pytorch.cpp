@@ -5,6 +5,7 @@
 
 #include "meshwright/base/units.h"
 #include "meshwright/frameworks/frameworks.h"
+#include "meshwright/frameworks/host_groups.h"
 #include "meshwright/parallel/rule_tally.h"
 
 namespace meshwright {
@@ -67,7 +68,7 @@ void settle_pytorch_job(Setting& setting, Words& warnings) {
 
 /// The plan counts no host memory for the start, which is true only of a model that is not loaded.
 void note_whole_models(const Setting& setting, Words& notes) {
-  const int ranks = std::min(setting.cluster.size(), setting.cluster.devices_in(Tier::host));
+  const int ranks = ranks_per_host(setting.cluster);
   const double gib = 2.0 * ranks * static_cast<double>(count_parameters(setting.model)) / kGiB;
   if (gib < 1) return;
   notes.push_back(fmt::format(

@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/frameworks/quirks.h"
+
 namespace meshwright::torchtitan {
 namespace {
 
@@ -106,7 +108,7 @@ Words builder_gaps(const Model& model, const Job& job, bool is_resized) {
   };
   if (std::ranges::any_of(model.layers, is_windowed))
     gaps.emplace_back(
-        "torchtitan's layers have no sliding window, so they are slower than priced.");
+        "torchtitan's layers have no sliding window, so they are slower than predicted.");
   if (model.activation != Activation::silu)
     gaps.push_back(fmt::format("torchtitan's MLPs use silu, not {}.", name_of(model.activation)));
   if (model.dropout) gaps.emplace_back("torchtitan's layers have no dropout.");
@@ -150,7 +152,7 @@ std::string_view package_of(const Model& model) {
 
 std::optional<ModelSource> find_model_source(const Model& model, const Job& job,
                                              const Profile& profile) {
-  if (package_of(model) == "qwen3_5" && profile.has_quirk(kModelSpecs)) return std::nullopt;
+  if (package_of(model) == "qwen3_5" && has_quirk(profile, kModelSpecs)) return std::nullopt;
   const Flavor* flavor = find_flavor(model, job);
   ModelSource source = {.package = std::string(package_of(model))};
   if (flavor != nullptr) {
@@ -158,7 +160,7 @@ std::optional<ModelSource> find_model_source(const Model& model, const Job& job,
     source.gaps = flavor_gaps(model, *flavor);
   }
   if ((flavor == nullptr || !source.gaps.empty()) && can_resize(model) &&
-      !profile.has_quirk(kModelSpecs)) {
+      !has_quirk(profile, kModelSpecs)) {
     const char* small_and_tied = source.package == "llama3" ? "1B" : "0.6B";
     source = {source.package, model.tied_embeddings ? small_and_tied : "8B", /*is_resized=*/true};
   } else if (flavor == nullptr) {

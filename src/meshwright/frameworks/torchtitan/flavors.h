@@ -6,6 +6,7 @@
 
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/python_source.h"
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/profile.h"
 
 // torchtitan reads no config.json. Its models are Python, and each size of one is a "flavor".
@@ -13,7 +14,7 @@
 namespace meshwright::torchtitan {
 
 /// The quirk of 0.3, whose recipes are spelled otherwise throughout.
-inline constexpr std::string_view kModelSpecs = "model specs";
+inline constexpr Quirk kModelSpecs = "model specs";
 
 /// How a recipe gets a model.
 struct ModelSource {

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/frameworks/torchtitan/recipe_model.h"
 #include "meshwright/parallel/sharding.h"
 
@@ -44,7 +45,7 @@ class RecipeWriter {
         job_(setting.job),
         profile_(profile),
         strategy_(strategy),
-        has_specs_(profile.has_quirk(kModelSpecs)) {}
+        has_specs_(has_quirk(profile, kModelSpecs)) {}
 
   std::string write(const std::optional<ModelSource>& source) {
     Words body;

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/parallel/lora_targets.h"
 
 namespace meshwright::torchtitan {
@@ -21,7 +22,7 @@ class ModelWriter {
         job_(setting.job),
         strategy_(strategy),
         imports_(imports),
-        has_specs_(profile.has_quirk(kModelSpecs)) {}
+        has_specs_(has_quirk(profile, kModelSpecs)) {}
 
   /// In 0.3 one call builds the model with all that changes it.
   std::string model_spec(const ModelSource& source) {
@@ -198,7 +199,7 @@ std::string model_statements(const Setting& setting, const Profile& profile,
                              const Strategy& strategy, const std::optional<ModelSource>& source,
                              PythonImports& imports) {
   ModelWriter writer(setting, profile, strategy, imports);
-  if (profile.has_quirk(kModelSpecs)) return source ? writer.model_spec(*source) : kNoModel;
+  if (has_quirk(profile, kModelSpecs)) return source ? writer.model_spec(*source) : kNoModel;
   Words lines = {source ? writer.model_config(*source) : kNoModel};
   append(lines, writer.changes());
   return join(lines, "\n");

@@ -7,6 +7,7 @@
 #include "meshwright/frameworks/frameworks.h"
 #include "meshwright/frameworks/launch_script.h"
 #include "meshwright/frameworks/profiles.h"
+#include "meshwright/frameworks/quirks.h"
 #include "meshwright/frameworks/refusals.h"
 #include "meshwright/frameworks/torchtitan/recipe.h"
 #include "meshwright/parallel/lora_targets.h"
@@ -22,11 +23,11 @@ using torchtitan::kModelSpecs;
 
 std::vector<Problem> torchtitan_job_problems(const Model& model, const Job& job,
                                              const Profile& profile) {
-  const bool has_specs = profile.has_quirk(kModelSpecs);
+  const bool has_specs = has_quirk(profile, kModelSpecs);
   const bool is_float8 = job.precision == Precision::fp8 || job.precision == Precision::fp8_mlp;
   Refusals refusals{job};
   refusals.lacks(job.precision == Precision::fp16, "fp16", "use --precision bf16");
-  refusals.add_if(is_float8 && profile.has_quirk("no float8"),
+  refusals.add_if(is_float8 && has_quirk(profile, "no float8"),
                   fmt::format("{} has no float8 but MXFP8, which needs Blackwell", profile.title),
                   "use --framework-version 0.3, or --precision bf16 or mxfp8");
   refusals.add_if(job.grad_reduce_in_bf16 && has_specs,
@@ -37,7 +38,7 @@ std::vector<Problem> torchtitan_job_problems(const Model& model, const Job& job,
                   "use --precision mxfp8, or --framework-version 0.4");
   refusals.lacks(job.optimizer_state_dtype == StateDtype::fp16, "fp16 moments",
                  "use --optimizer-state-dtype bf16");
-  refusals.lacks(job.optimizer == Optimizer::muon, "Muon that is planned",
+  refusals.lacks(job.optimizer == Optimizer::muon, "Muon in plans",
                  "use --optimizer adam, or --framework pytorch or megatron");
   refusals.lacks(job.hook != GradientHook::none, "gradient hooks, which serve PyTorch DDP",
                  "leave out --hook, or use --framework pytorch");
@@ -67,7 +68,7 @@ std::vector<Problem> torchtitan_job_problems(const Model& model, const Job& job,
 
 void settle_torchtitan_job(Setting& setting, Words& warnings) {
   const Profile& profile = profile_of(setting.job);
-  if (setting.job.compile && !profile.has_quirk(kModelSpecs)) {
+  if (setting.job.compile && !has_quirk(profile, kModelSpecs)) {
     setting.job.compile = false;
     warnings.push_back(fmt::format(
         "--compile is left out: {} always compiles some regions, and never whole layers",
@@ -132,7 +133,7 @@ void torchtitan_schedule(RuleTally& tally) {
 void torchtitan_loss_chunks(RuleTally& tally) {
   const Profile& profile = tally.rules.profile;
   const int chunks = loss_chunks_of(tally.job, profile);
-  const int64_t rows = profile.has_quirk(kModelSpecs) ? 1 : tally.strategy.micro_batch;
+  const int64_t rows = has_quirk(profile, kModelSpecs) ? 1 : tally.strategy.micro_batch;
   const int64_t tokens = rows * tally.job.seq_length / tally.strategy.cp;
   if (tally.must_explain(tokens % chunks == 0,
                          "torchtitan cuts a rank's tokens into equal chunks for the loss")) {
@@ -161,7 +162,7 @@ void torchtitan_strategy(RuleTally& tally) {
     tally.require(strategy.sequence_parallel && strategy.tp > 1,
                   "asynchronous TP needs TP and sequence parallelism",
                   "use --tp 2 or more with --sequence-parallel, or leave out --tp-comm-overlap");
-    tally.require(tally.job.compile || !tally.rules.profile.has_quirk(kModelSpecs),
+    tally.require(tally.job.compile || !has_quirk(tally.rules.profile, kModelSpecs),
                   "asynchronous TP is a pass of the compiler in this release",
                   "add --compile, or leave out --tp-comm-overlap");
     tally.require(tally.job.lora_rank == 0, "asynchronous TP has no layers with LoRA",
@@ -178,7 +179,7 @@ Words torchtitan_notes(const Setting& setting, const Profile& profile) {
       "1,000 steps{}: edit it.",
       job.lora_rank > 0 ? " and safetensors weights" : "",
       job.lora_rank > 0 ? "" : " from random weights, and saves no checkpoint")};
-  const bool has_specs = profile.has_quirk(kModelSpecs);
+  const bool has_specs = has_quirk(profile, kModelSpecs);
   if (!has_specs && setting.cluster.device.vendor == Vendor::nvidia) {
     notes.emplace_back(
         "Its varlen attention needs FlashAttention 3 on Hopper, and FlashAttention 4 on "

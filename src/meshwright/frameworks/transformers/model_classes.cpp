@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/frameworks/words.h"
 #include "meshwright/parallel/lora_targets.h"
 
 namespace meshwright::transformers {
@@ -31,7 +32,7 @@ struct ModelClass {
 constexpr std::string_view kQwenMixers = "in_proj_qkv in_proj_z in_proj_a in_proj_b out_proj";
 constexpr std::string_view kMasksInPlace =
     "transformers computes sparse attention as dense attention under a mask, which takes more time "
-    "and memory than is priced.";
+    "and memory than predicted.";
 
 // As in transformers 5.27.
 constexpr auto kClasses = std::to_array<ModelClass>({
@@ -92,7 +93,7 @@ constexpr auto kClasses = std::to_array<ModelClass>({
      .fused = "eager",
      .packed = "",
      .gap = "transformers has only unfused attention for this model, which takes far more time and "
-            "memory than is priced."},
+            "memory than predicted."},
     {.families = "bailing_moe",
      .gap = "transformers has no class for this model. Its own code needs trust_remote_code in "
             "train.py, and has other names for its layers."},
@@ -100,9 +101,8 @@ constexpr auto kClasses = std::to_array<ModelClass>({
 
 const ModelClass& class_of(const Model& model) {
   static constexpr ModelClass kLlama = {};
-  const auto found = std::ranges::find_if(kClasses, [&](const ModelClass& one) {
-    return std::ranges::count(split_words(one.families), model.family) > 0;
-  });
+  const auto found = std::ranges::find_if(
+      kClasses, [&](const ModelClass& one) { return is_listed(one.families, model.family); });
   return found == kClasses.end() ? kLlama : *found;
 }
 
@@ -144,10 +144,8 @@ Words mlp_prefixes(const Model& model) {
 Words adapted_modules(const Model& model, const Job& job) {
   Words modules;
   const auto add = [&](const std::string& prefix, std::string_view names) {
-    for (const std::string_view name : split_words(names)) {
-      const std::string module = prefix + std::string(name);
-      if (std::ranges::count(modules, module) == 0) modules.push_back(module);
-    }
+    for (const std::string_view name : split_words(names))
+      add_once(modules, prefix + std::string(name));
   };
   for (const LoraTarget target : lora_modules(job)) {
     const bool is_attention = covers(LoraTarget::attention, target);
@@ -191,7 +189,7 @@ Words model_gaps(const Model& model, const Job& job) {
   if (!adapted_parameters(model, job).empty()) {
     gaps.emplace_back(
         "peft adds an adapter to stacked experts by forming their whole weights, whose time and "
-        "memory are not priced. --lora-targets attention avoids that.");
+        "memory are not counted. --lora-targets attention avoids that.");
   }
   return gaps;
 }

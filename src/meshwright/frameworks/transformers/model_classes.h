@@ -22,7 +22,7 @@ bool can_pack(const Model& model);
 /// Whether from_pretrained also loads the encoders of images and sound.
 bool loads_encoders(const Model& model);
 
-/// In which the model that transformers trains differs from the one that was priced.
+/// In which the model that transformers trains differs from the one that was modelled.
 Words model_gaps(const Model& model, const Job& job);
 
 }  // namespace meshwright::transformers

@@ -6,6 +6,7 @@
 #include "meshwright/base/units.h"
 #include "meshwright/frameworks/arg_list.h"
 #include "meshwright/frameworks/frameworks.h"
+#include "meshwright/frameworks/host_groups.h"
 #include "meshwright/frameworks/launch_script.h"
 #include "meshwright/frameworks/refusals.h"
 #include "meshwright/frameworks/transformers/config_files.h"
@@ -25,7 +26,7 @@ std::vector<Problem> transformers_job_problems(const Model& model, const Job& jo
   Refusals refusals{job};
   refusals.lacks(job.precision != Precision::bf16 && job.precision != Precision::fp16,
                  name_of(job.precision), "use --precision bf16, or --framework torchtitan");
-  refusals.lacks(job.optimizer == Optimizer::muon, "Muon that is planned",
+  refusals.lacks(job.optimizer == Optimizer::muon, "Muon in plans",
                  "use --optimizer adam, or --framework pytorch or megatron");
   refusals.lacks(model.mtp_layers > 0, "MTP in training", "use --mtp-num-layers 0");
   refusals.lacks(job.hook != GradientHook::none, "argument for a gradient hook",
@@ -77,8 +78,7 @@ bool loads_masters(const Job& job, Sharder sharder) {
 
 /// What from_pretrained takes of a host, before anything is sharded or moved to a device.
 double loading_gib(const Model& model, const Cluster& cluster, const Job& job, Sharder sharder) {
-  const int ranks =
-      sharder == Sharder::fsdp2 ? 1 : std::min(cluster.size(), cluster.devices_in(Tier::host));
+  const int ranks = sharder == Sharder::fsdp2 ? 1 : ranks_per_host(cluster);
   const double bytes = loads_masters(job, sharder) ? 4 : 2;
   return ranks * bytes * static_cast<double>(count_parameters(model)) / kGiB;
 }
@@ -122,7 +122,7 @@ Words training_arguments(const Setting& setting, const Strategy& strategy, Shard
   args.add_if(job.compile, "--torch_compile");
   if (job.fused_cross_entropy) {
     args.add("--use_liger_kernel");
-    // Only its loss is priced.
+    // Only its loss is modelled.
     args.add("--liger_kernel_config", R"({"rope": false, "rms_norm": false, "swiglu": false})");
   }
   args.add_if(sharder == Sharder::deepspeed, "--deepspeed", transformers::kDeepSpeedFile);
@@ -148,6 +148,9 @@ std::string launch_command(const Cluster& cluster, Sharder sharder) {
         fmt::format("accelerate launch --config_file \"$here/{}\"", transformers::kAccelerateFile);
     if (cluster.hosts() > 1)
       launcher += " \\\n  --machine_rank \"${NODE_RANK:?}\" --main_process_ip \"${MASTER_ADDR:?}\"";
+    // It starts num_processes / num_machines ranks on the host that runs it.
+    if (cluster.size() % ranks_per_host(cluster) != 0)
+      launcher += " \\\n  --num_processes " + local_ranks_word(cluster, cluster.hosts());
     launcher += " \\\n  --main_process_port \"${MASTER_PORT:-29500}\"";
   }
   return fmt::format("exec {} \"$here/{}\"", launcher, transformers::kTrainScript);
@@ -164,7 +167,7 @@ Words needed_packages(const Setting& setting, Sharder sharder) {
   if (attention == "flash_attention_2") packages.emplace_back("flash-attn");
   if (attention == "flash_attention_4") packages.emplace_back("flash-attn-4");
   if (attention.starts_with("kernels-")) packages.emplace_back("kernels (with a Hopper GPU)");
-  // Without these it falls back to plain PyTorch, which is much slower than is priced.
+  // Without these it falls back to plain PyTorch, which is much slower than predicted.
   if (lists_block(setting.model, blocks::Mamba::kName))
     append(packages, {"mamba-ssm", "causal-conv1d"});
   if (lists_block(setting.model, blocks::DeltaNet::kName) ||

@@ -9,44 +9,13 @@
 
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
+#include "meshwright/frameworks/megatron/read/hybrid_pattern.h"
 #include "meshwright/frameworks/megatron/read/layer_pattern.h"
 #include "meshwright/frameworks/megatron/stack.h"
 #include "meshwright/parallel/layout.h"
 
 namespace meshwright {
 namespace {
-
-constexpr std::string_view kMixerLetters = "MGK*+DWCH";
-constexpr std::string_view kFeedForwardLetters = "-E";
-
-struct HybridPattern {
-  std::vector<std::string> stages;
-  std::vector<std::string> mtp_layers;
-
-  std::string letters() const { return join(stages, ""); }
-};
-
-std::optional<HybridPattern> read_hybrid_pattern(Flags& flags) {
-  std::optional<std::string> text = flags.text("hybrid-layer-pattern");
-  if (!text) text = flags.text("hybrid-override-pattern");
-  if (!text) return std::nullopt;
-  std::erase_if(*text, [](char letter) {
-    return std::string_view(" \"'\\").find(letter) != std::string_view::npos;
-  });
-  const std::string known = fmt::format("{}{}|/", kMixerLetters, kFeedForwardLetters);
-  if (text->find_first_not_of(known) != std::string::npos)
-    throw Error(
-        fmt::format("the hybrid pattern {} has a letter that names no layer", excerpt(*text)),
-        "use only " + known);
-  require_count_in(std::ssize(*text), 1, 2 * limits::kLayers, "the length of the hybrid pattern");
-  const std::vector<std::string_view> parts = split(*text, '/');
-  HybridPattern pattern{.mtp_layers = {parts.begin() + 1, parts.end()}};
-  std::erase(pattern.mtp_layers, "");
-  for (const std::string_view stage : split(parts[0], '|')) pattern.stages.emplace_back(stage);
-  require_count_in(std::ssize(pattern.letters()), 1, limits::kLayers,
-                   "the layers of the hybrid pattern");
-  return pattern;
-}
 
 bool is_feed_forward(const BlockSpec& block) {
   return block.name == blocks::Mlp::kName || block.name == blocks::Experts::kName;
@@ -377,11 +346,6 @@ void read_block_flags(Flags& flags, Launch& launch) {
   BlockReader(flags, launch).read();
 }
 
-std::optional<int> hybrid_depth(Flags& flags) {
-  const std::optional<HybridPattern> pattern = read_hybrid_pattern(flags);
-  return pattern ? std::optional(static_cast<int>(pattern->letters().size())) : std::nullopt;
-}
-
 void settle_block_flags(Flags& flags, Launch& launch) {
   const Model& model = launch.model;
 
@@ -397,15 +361,15 @@ void settle_block_flags(Flags& flags, Launch& launch) {
     launch.job.flash_attention = false;
     launch.warnings.emplace_back(
         "without --dsa-kernel-backend cudnn or tilelang, sparse attention computes every score, "
-        "and it is priced so");
+        "and the prediction allows for that");
   }
   const bool has_loss = flags.real("dsa-indexer-loss-coeff").value_or(0) > 0;
-  const char* priced = "one with a loss over the selected keys";
+  const char* modelled = "one with a loss over the selected keys";
   if (!flags.is_on("dsa-indexer-use-sparse-loss") && has_loss) {
-    launch.approximate("the indexer's loss over all keys", priced, Bearing::more_memory,
+    launch.approximate("the indexer's loss over all keys", modelled, Bearing::more_memory,
                        std::nullopt);
   } else if (!has_loss) {
-    launch.approximate("an indexer without a loss", priced, Bearing::less_memory,
+    launch.approximate("an indexer without a loss", modelled, Bearing::less_memory,
                        MemoryReach{.activations = 0.5});
   }
 }

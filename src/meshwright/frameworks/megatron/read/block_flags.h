@@ -11,9 +11,6 @@ namespace meshwright {
 /// layers, must have been read. A hybrid pattern also gives the launch its layout.
 void read_block_flags(Flags& flags, Launch& launch);
 
-/// The layers in the hybrid pattern, if there is one; Megatron takes that over --num-layers.
-std::optional<int> hybrid_depth(Flags& flags);
-
 /// What the blocks change in the job, once that has been read.
 void settle_block_flags(Flags& flags, Launch& launch);
 

@@ -7,7 +7,6 @@
 
 #include "meshwright/frameworks/megatron/read/dialect_terms.h"
 #include "meshwright/frameworks/megatron/read/flag_edits.h"
-#include "meshwright/frameworks/megatron/read/known_flags.h"
 #include "meshwright/frameworks/megatron/sharding.h"
 #include "meshwright/frameworks/planning.h"
 
@@ -24,30 +23,21 @@ std::string with_values(std::string option, const Words& values) {
   return option;
 }
 
-bool is_switch_change(const FlagChange& change) {
-  const KnownFlag* known = find_flag(FlagOwner::megatron, change.name);
-  return change.values ? change.values->empty() : known != nullptr && known->is_switch();
-}
-
-/// For a trainer whose switches take true or false. Its defaults are its own, so one that goes is
-/// said to be off. Returns false if it has no such option.
-bool add_explicit_edit(const Launch& launch, const FlagChange& change, LaunchEdits& edits) {
-  const bool is_swift = launch.dialect == LaunchDialect::swift;
-  if (is_swift && std::ranges::count(kLeftToSwift, change.name) > 0) return true;
+/// Its switches take true or false. Its defaults are its own, so a switch that goes is said to be
+/// off. Returns false if it has no such option.
+bool add_swift_edit(const Launch& launch, const FlagChange& change, LaunchEdits& edits) {
+  if (std::ranges::count(kLeftToSwift, change.name) > 0) return true;
   const std::optional<FlagName> option = option_in_dialect(launch, change.name);
   if (!option) return !change.values;
   const auto set = [&](const Words& values) {
-    const std::string listed =
-        values.size() == 1 ? values[0] : fmt::format("[{}]", join(values, ","));
-    edits.set.push_back(option->name.starts_with("--") ? with_values(option->name, values)
-                                                       : option->name + "=" + shell_quote(listed));
+    edits.set.push_back(with_values(option->name, values));
   };
-  if (is_switch_change(change)) {
+  if (change.is_of_switch()) {
     set({change.values.has_value() != option->is_negated ? "true" : "false"});
   } else if (change.values) {
     set(*change.values);
   } else if (change.name == "recompute-granularity") {
-    set({is_swift ? "none" : "null"});
+    set({"none"});
   } else if (!launch.implied_flags.contains(change.name)) {
     edits.drop.push_back(option->name);
   }
@@ -69,7 +59,8 @@ std::optional<LaunchEdits> early_edits(const Strategy& before, const Strategy& a
   return edits;
 }
 
-/// Those that the plan needs, unless the launch has them or has done without them so far.
+}  // namespace
+
 Words changed_variables(const Launch& launch, const Setting& setting, const Strategy& before,
                         const Plan& plan) {
   const Strategy& after = plan.strategy;
@@ -90,8 +81,6 @@ Words changed_variables(const Launch& launch, const Setting& setting, const Stra
   }
   return exports;
 }
-
-}  // namespace
 
 TrainerLimits megatron_trainer_limits(const Launch& launch, const Strategy& strategy) {
   using enum LaunchDialect;
@@ -134,8 +123,8 @@ std::optional<LaunchEdits> megatron_edits(const Launch& launch, const Setting& s
   if (launch.dialect == LaunchDialect::early) return early_edits(before, plan.strategy);
   LaunchEdits edits{.exports = changed_variables(launch, setting, before, plan)};
   for (const FlagChange& change : flag_changes(launch, setting, before, plan)) {
-    if (launch.dialect == LaunchDialect::swift || launch.dialect == LaunchDialect::keys) {
-      if (!add_explicit_edit(launch, change, edits)) return std::nullopt;
+    if (launch.dialect == LaunchDialect::swift) {
+      if (!add_swift_edit(launch, change, edits)) return std::nullopt;
     } else if (change.values) {
       edits.set.push_back(with_values("--" + change.name, *change.values));
     } else if (!launch.implied_flags.contains(change.name)) {

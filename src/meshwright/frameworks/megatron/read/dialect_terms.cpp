@@ -5,24 +5,10 @@
 #include <utility>
 
 #include "meshwright/frameworks/megatron/read/known_flags.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
-
-constexpr auto kLongNames = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"tp", "tensor-model-parallel-size"},
-    {"cp", "context-parallel-size"},
-    {"pp", "pipeline-model-parallel-size"},
-    {"ep", "expert-model-parallel-size"},
-    {"etp", "expert-tensor-parallel-size"},
-    {"recompute", "recompute-granularity"},
-    {"micro-batch-group-size", "microbatch-group-size-per-virtual-pipeline-stage"},
-});
-
-std::string with_underscores(std::string name) {
-  std::ranges::replace(name, '-', '_');
-  return name;
-}
 
 std::optional<FlagName> swift_option(const std::string& name) {
   std::vector<FlagName> names = other_flag_names(name);
@@ -40,7 +26,7 @@ FlagName key_beside_sizes(const Launch& launch, const std::string& name) {
   const std::vector<FlagName> others = other_flag_names(name);
   const auto positive = std::ranges::find(others, true, &FlagName::is_negated);
   const FlagName key = positive == others.end() ? FlagName{name} : *positive;
-  for (const auto& [ours, size] : kLongNames) {
+  for (const auto& [ours, size] : kShortOptions) {
     const auto written = launch.spellings.find(std::string(size));
     if (written == launch.spellings.end()) continue;
     const std::string& path = written->second;
@@ -51,9 +37,7 @@ FlagName key_beside_sizes(const Launch& launch, const std::string& name) {
 
 std::string term_for(const Launch& launch, std::string name, bool is_dropped) {
   if (name == "vpp") return "VPP";
-  for (const auto& [ours, theirs] : kLongNames) {
-    if (name == ours) name = theirs;
-  }
+  if (!name.starts_with('-')) name = flag_of_option(name);
   // Options of `check` itself are no trainer's.
   if (find_flag(FlagOwner::megatron, name) == nullptr) return "--" + name;
   const std::optional<FlagName> option = option_in_dialect(launch, name);

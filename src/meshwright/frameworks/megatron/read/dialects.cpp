@@ -8,6 +8,7 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/frameworks/megatron/read/early_dialect.h"
 #include "meshwright/frameworks/megatron/read/swift_dialect.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -86,7 +87,7 @@ void restate_mindspeed_flags(Flags& flags, Launch& launch) {
   const std::string stage = flags.word("stage").value_or("sft");
   if (stage != "sft") {
     launch.unmodelled.push_back({"--stage",
-                                 fmt::format("the {} trainer is priced as plain "
+                                 fmt::format("the {} trainer is treated as plain "
                                              "fine-tuning, without its other models",
                                              excerpt(stage)),
                                  Bearing::more_memory});
@@ -113,14 +114,15 @@ void weigh_entry_point(const Flags& flags, Launch& launch) {
       flags.is_active("hybrid-layer-pattern") || flags.is_active("hybrid-override-pattern");
   if (is_for({"_t5", "_retro", "_ict", "_vision"}) ||
       (is_for({"_mamba", "_hybrid"}) && !has_pattern)) {
-    launch.unmodelled.push_back({entry, "it builds another model than the decoder that is priced"});
+    launch.unmodelled.push_back(
+        {entry, "it builds another model than the decoder that is modelled"});
   } else if (is_for({"_bert"})) {
-    launch.unmodelled.push_back({entry, "its encoder is priced as a decoder of the same sizes",
+    launch.unmodelled.push_back({entry, "its encoder is treated as a decoder of the same sizes",
                                  Bearing::memory, MemoryReach{.activations = 0.25}});
   } else if (is_for({"_vlm"}) ||
              (flags.was_read("decoder-seq-length") && flags.is_active("decoder-seq-length"))) {
     launch.unmodelled.push_back({"the vision encoder",
-                                 "only the language model is priced, so the job will need more "
+                                 "only the language model is counted, so the job will need more "
                                  "time and memory",
                                  Bearing::more_memory, MemoryReach{0.5, 0.5, 0.5, 1}});
   }
@@ -130,7 +132,7 @@ void weigh_entry_point(const Flags& flags, Launch& launch) {
 
 std::string entry_point(const Launch& launch) {
   for (const std::string& word : launch.command) {
-    std::string name = word.substr(word.rfind('/') + 1);
+    std::string name(file_name_of(word));
     if (name.ends_with(".py") && (name.starts_with("pretrain_") || name.starts_with("posttrain_")))
       return name;
   }

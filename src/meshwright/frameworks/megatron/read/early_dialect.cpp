@@ -27,7 +27,7 @@ void restate_deepspeed_experts(Flags& flags, Launch& launch) {
   if (counts.empty() || counts == Words{"1"}) return flags.restate("num-experts", "0");
   if (counts.size() > 1) {
     launch.unmodelled.push_back(
-        {"--num-experts", "every layer is priced with the first count", Bearing::memory});
+        {"--num-experts", "every layer is modelled with the first count", Bearing::memory});
   }
   flags.restate("moe-router-topk", flags.word("topk").value_or("1"));
   flags.restate("expert-model-parallel-size", flags.word("moe-expert-parallel-size").value_or("1"));
@@ -46,7 +46,7 @@ void restate_deepspeed_flags(Flags& flags, Launch& launch) {
   const std::optional<int> stage = flags.count("zero-stage", 0, 3);
   if (!stage) {
     launch.unmodelled.push_back({"--deepspeed",
-                                 "without --zero-stage it is priced as ZeRO 0, whatever its "
+                                 "without --zero-stage it is treated as ZeRO 0, whatever its "
                                  "configuration file says",
                                  Bearing::less_memory});
   }
@@ -97,20 +97,19 @@ void weigh_early_trainer(Flags& flags, Launch& launch) {
     launch.unmodelled.push_back(
         {flags.is_active("checkpoint-activations") ? "--checkpoint-activations"
                                                    : "--activations-checkpoint-method",
-         fmt::format("it is priced as full recompute, on a release that still has it; {} stops at "
+         fmt::format("it is treated as full recompute, on a release that still has it; {} stops at "
                      "it, and takes --recompute-granularity full --recompute-method uniform "
                      "--recompute-num-layers 1 in its place",
                      title),
          Bearing::none});
     return;
   }
-  launch.unmodelled.push_back(
-      {"--deepspeed",
-       fmt::format(
-           "ZeRO and its pipeline are priced as their like in {}, which is faster and keeps "
-           "other buffers",
-           title),
-       Bearing::memory, MemoryReach{.gradients = 0.5, .activations = 0.1}});
+  launch.unmodelled.push_back({"--deepspeed",
+                               fmt::format("ZeRO and its pipeline are treated as their "
+                                           "counterparts in {}, which is faster and keeps "
+                                           "other buffers",
+                                           title),
+                               Bearing::memory, MemoryReach{.gradients = 0.5, .activations = 0.1}});
   if (launch.model.experts && launch.strategy.tp > 1) {
     launch.unmodelled.push_back(
         {"--num-experts", "DeepSpeed's experts beside TP follow rules that are not modelled"});

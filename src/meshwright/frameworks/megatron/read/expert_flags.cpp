@@ -49,7 +49,7 @@ void read_router(Flags& flags, Experts& experts) {
   experts.aux_loss_by_sequence = !kinds.empty() && kinds[0] == "seq_aux_loss";
 }
 
-/// Counts that Megatron refuses are problems, and give way to the nearest that can be priced.
+/// Counts that Megatron refuses are problems, and give way to the nearest that can be modelled.
 void settle_router_counts(Experts& experts, std::vector<Problem>& problems) {
   const auto refuse = [&](std::string message) {
     problems.push_back({std::move(message), "correct one of the two"});

@@ -70,7 +70,7 @@ std::vector<GraphScope> named_scopes(Flags& flags) {
 }
 
 /// Megatron's own graphs capture the router and the preparation as one. They also take what
-/// Transformer Engine's refuse, and those parts are priced as eager.
+/// Transformer Engine's refuse, and those parts are treated as eager.
 std::vector<GraphScope> local_scopes(std::vector<GraphScope> scopes, const Strategy& strategy) {
   using enum GraphScope;
   const bool routes = std::erase(scopes, moe_router) + std::erase(scopes, moe_preprocess) > 0;
@@ -117,10 +117,10 @@ void read_flex_flags(Flags& flags, Launch& launch) {
 void read_cp_levels(Flags& flags, Launch& launch) {
   Strategy& strategy = launch.strategy;
   const Words levels = flags.list("hierarchical-context-parallel-sizes");
-  const int64_t traders = levels.empty() ? 1 : to_count(levels[0]).value_or(1);
+  const int64_t all_to_all = levels.empty() ? 1 : to_count(levels[0]).value_or(1);
   const int64_t ring = levels.size() == 2 ? to_count(levels[1]).value_or(0) : 0;
   if (!levels.empty() &&
-      (traders < 1 || strategy.cp % traders != 0 || ring != strategy.cp / traders)) {
+      (all_to_all < 1 || strategy.cp % all_to_all != 0 || ring != strategy.cp / all_to_all)) {
     launch.problems.push_back(
         {fmt::format("--hierarchical-context-parallel-sizes takes two sizes whose product is CP, "
                      "but it is {} and CP is {}",
@@ -128,12 +128,12 @@ void read_cp_levels(Flags& flags, Launch& launch) {
          "give the size of the all-to-all, then that of the ring"});
   }
   // With a level of one rank, the other is all that is left.
-  if (traders >= strategy.cp) {
+  if (all_to_all >= strategy.cp) {
     strategy.cp_comm_type = CpCommType::a2a;
-  } else if (traders <= 1 || strategy.cp % traders != 0) {
+  } else if (all_to_all <= 1 || strategy.cp % all_to_all != 0) {
     strategy.cp_comm_type = CpCommType::p2p;
   } else {
-    strategy.cp_a2a_size = static_cast<int>(traders);
+    strategy.cp_a2a_size = static_cast<int>(all_to_all);
   }
 }
 

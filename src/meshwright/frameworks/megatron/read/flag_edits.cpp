@@ -6,6 +6,7 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/read/flag_rules.h"
+#include "meshwright/frameworks/megatron/read/known_flags.h"
 #include "meshwright/frameworks/megatron/read/strategy_flags.h"
 #include "meshwright/frameworks/megatron/rotary.h"
 #include "meshwright/frameworks/mindspeed/flags.h"
@@ -200,6 +201,11 @@ class FlagEditor {
 };
 
 }  // namespace
+
+bool FlagChange::is_of_switch() const {
+  const KnownFlag* known = find_flag(FlagOwner::megatron, name);
+  return values ? values->empty() : known != nullptr && known->is_switch();
+}
 
 std::vector<FlagChange> flag_changes(const Launch& launch, const Setting& setting,
                                      const Strategy& before, const Plan& plan) {

@@ -9,6 +9,8 @@ namespace meshwright {
 struct FlagChange {
   std::string name;             ///< Megatron's, without the dashes.
   std::optional<Words> values;  ///< Absent if the flag goes.
+
+  bool is_of_switch() const;
 };
 
 /// The changes after which a launch runs `plan`. `before` is its strategy on the cluster.

@@ -52,6 +52,13 @@ std::string dashed_name(std::string_view spelling) {
   return name.erase(0, name.find_first_not_of('-'));
 }
 
+std::string flag_of_option(std::string_view option) {
+  for (const auto& [ours, theirs] : kShortOptions) {
+    if (same_name(option, ours)) return std::string(theirs);
+  }
+  return dashed_name(option);
+}
+
 FlagName megatron_flag_name(std::string_view spelling) {
   std::string name = dashed_name(spelling);
   for (const auto& [synonym, usual] : kFlagSynonyms) {

@@ -11,6 +11,7 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/read/flag_names.h"
+#include "meshwright/frameworks/words.h"
 #include "meshwright/shell/variables.h"
 
 namespace meshwright {
@@ -29,10 +30,6 @@ bool sounds_like_flags(const std::string& variable) {
   const std::string name = to_lower(variable);
   return std::ranges::any_of(std::array{"args", "opts", "option", "options", "flags"},
                              [&](const char* ending) { return name.ends_with(ending); });
-}
-
-void add_once(Words& words, const std::string& word) {
-  if (std::ranges::count(words, word) == 0) words.push_back(word);
 }
 
 }  // namespace

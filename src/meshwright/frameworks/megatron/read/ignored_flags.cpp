@@ -10,6 +10,7 @@
 #include "meshwright/frameworks/megatron/read/flag_names.h"
 #include "meshwright/frameworks/megatron/read/known_flags.h"
 #include "meshwright/frameworks/profiles.h"
+#include "meshwright/frameworks/words.h"
 #include "meshwright/shell/variables.h"
 
 namespace meshwright {
@@ -44,10 +45,8 @@ constexpr std::string_view kWeightyWords =
 
 bool has_word_of(std::string_view words, std::string_view name) {
   const std::string dashed = dashed_name(name);
-  const std::vector<std::string_view> listed = split_words(words);
-  return std::ranges::any_of(split(dashed, '-'), [&](std::string_view word) {
-    return std::ranges::count(listed, word) > 0;
-  });
+  return std::ranges::any_of(split(dashed, '-'),
+                             [&](std::string_view word) { return is_listed(words, word); });
 }
 
 bool is_neutral(const KnownFlag& known, const std::string& value) {
@@ -156,7 +155,8 @@ void weigh_stray_holes(const Flags& flags, Launch& launch) {
          fmt::format("it cannot be resolved, so any flags in it are left out; {}",
                      variable.empty() ? "write them into the script"
                                       : "give --set " + setting_for(hole, "")),
-         is_hook || is_bookkeeping ? Bearing::none : Bearing::everything});
+         is_hook || is_bookkeeping ? Bearing::none : Bearing::everything, std::nullopt,
+         fmt::format("What does {} hold?", shell::show_holes(hole))});
   }
 }
 

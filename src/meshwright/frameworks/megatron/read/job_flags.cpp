@@ -14,6 +14,7 @@
 #include "meshwright/frameworks/megatron/rotary.h"
 #include "meshwright/frameworks/megatron/transformer_engine.h"
 #include "meshwright/frameworks/profiles.h"
+#include "meshwright/frameworks/quirks.h"
 
 namespace meshwright {
 namespace {
@@ -103,9 +104,10 @@ class JobReader {
   }
 
   void swap() {
-    const std::string priced = fmt::format("{:g}", profile_of(job_).runtime.swap_chunks);
-    const std::string chunks = flags_.word("swap-optimizer-times").value_or(priced);
-    if (chunks != priced) launch_.approximate("--swap-optimizer-times " + excerpt(chunks), priced);
+    const std::string modelled = fmt::format("{:g}", profile_of(job_).runtime.swap_chunks);
+    const std::string chunks = flags_.word("swap-optimizer-times").value_or(modelled);
+    if (chunks != modelled)
+      launch_.approximate("--swap-optimizer-times " + excerpt(chunks), modelled);
     if (flags_.word("swap-optimizer-dir"))
       launch_.approximate("--swap-optimizer-dir", "a swap to host memory");
   }
@@ -132,9 +134,9 @@ class JobReader {
     job_.swap_optimizer = flags_.is_on("swap-optimizer");
     if (job_.swap_optimizer) swap();
     if (job_.optimizer != Optimizer::muon) return;
-    for (const auto& [flag, priced] : priced_muon_flags(profile_of(job_))) {
-      const std::string value = flags_.word(flag.substr(2)).value_or(priced);
-      if (value != priced) launch_.approximate(flag + " " + excerpt(value), priced);
+    for (const auto& [flag, modelled] : modelled_muon_flags(profile_of(job_))) {
+      const std::string value = flags_.word(flag.substr(2)).value_or(modelled);
+      if (value != modelled) launch_.approximate(flag + " " + excerpt(value), modelled);
     }
   }
 
@@ -151,7 +153,7 @@ class JobReader {
     job_.compiled_cross_entropy = fuses_loss;
   }
 
-  /// The fusions are priced together, and as off only if the launch turns all three off.
+  /// The fusions are modelled together, and as off only if the launch turns all three off.
   void fusions() {
     const Model& model = launch_.model;
     const bool is_swiglu = model.gated_mlp && model.activation == Activation::silu;
@@ -179,8 +181,8 @@ class JobReader {
   void dispatcher() {
     const std::string type =
         flags_.word("moe-token-dispatcher-type")
-            .value_or(profile_of(job_).has_quirk("allgather by default") ? "allgather"
-                                                                         : "alltoall");
+            .value_or(has_quirk(profile_of(job_), "allgather by default") ? "allgather"
+                                                                          : "alltoall");
     constexpr std::array kDispatchers = {Dispatcher::alltoall, Dispatcher::alltoall,
                                          Dispatcher::allgather, Dispatcher::deepep};
     job_.dispatcher = kDispatchers[find_name(

@@ -4,6 +4,7 @@
 
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/model_arguments.h"
+#include "meshwright/frameworks/words.h"
 #include "meshwright/model/config.h"
 
 namespace meshwright {
@@ -29,7 +30,7 @@ std::optional<Model> recognise_model(const Model& model, const Profile& profile)
 
 std::optional<Model> model_named_by(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
-  Words parts = name_parts(path.substr(path.rfind('/') + 1));
+  Words parts = name_parts(file_name_of(path));
   std::erase_if(parts, [](const std::string& part) {
     return part == "meta" || part == "instruct" || part == "chat" || part == "base" ||
            part == "it" || part == "hf";

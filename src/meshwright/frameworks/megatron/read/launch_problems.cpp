@@ -5,6 +5,7 @@
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/transformer_engine.h"
 #include "meshwright/frameworks/profiles.h"
+#include "meshwright/frameworks/quirks.h"
 
 namespace meshwright {
 
@@ -22,7 +23,7 @@ std::vector<Problem> unavailable_flags(const Launch& launch, const Device& devic
   if (launch.job.framework != Framework::megatron || launch.is_log) return problems;
   const Profile& profile = profile_of(launch.job);
   for (const auto& [name, value] : launch.flags) {
-    if (!profile.has_quirk("no --" + name)) continue;
+    if (!lacks_flag(profile, name)) continue;
     problems.push_back(
         {fmt::format("{} has no --{}", profile.title, name), "drop it, or use a later release"});
   }
@@ -34,7 +35,7 @@ std::vector<Problem> unavailable_flags(const Launch& launch, const Device& devic
                         fmt::format("drop --swap-optimizer, or --{}", name)});
   }
   const auto optimizer = launch.flags.find("optimizer");
-  if (profile.has_quirk("dist_muon") && launch.flags.contains("use-distributed-optimizer") &&
+  if (has_quirk(profile, "dist_muon") && launch.flags.contains("use-distributed-optimizer") &&
       optimizer != launch.flags.end() && optimizer->second.ends_with("muon")) {
     problems.push_back(
         {fmt::format("{} refuses --use-distributed-optimizer with Muon", profile.title),

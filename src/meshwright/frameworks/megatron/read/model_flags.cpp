@@ -9,6 +9,7 @@
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/megatron/read/block_flags.h"
 #include "meshwright/frameworks/megatron/read/expert_flags.h"
+#include "meshwright/frameworks/megatron/read/hybrid_pattern.h"
 #include "meshwright/frameworks/megatron/read/layer_pattern.h"
 #include "meshwright/frameworks/megatron/read/vocabulary.h"
 

@@ -11,9 +11,11 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
+#include "meshwright/frameworks/launch_size.h"
 #include "meshwright/frameworks/megatron/read/dialects.h"
 #include "meshwright/frameworks/megatron/read/flag_names.h"
 #include "meshwright/frameworks/megatron/read/known_flags.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -81,9 +83,10 @@ Words without_possible_flags(std::span<const std::string> words, Launch& launch)
   }
   for (const auto& [cause, flags] : by_cause) {
     launch.unmodelled.push_back(
-        {join(flags, ", "),
-         fmt::format("only running the script would tell whether or how it is given; {}",
-                     cause.empty() ? "write it out" : "give --set " + cause + "=VALUE")});
+        {.name = join(flags, ", "),
+         .reason = fmt::format("only running the script would tell whether or how it is given; {}",
+                               cause.empty() ? "write it out" : "give --set " + cause + "=VALUE"),
+         .question = fmt::format("Does the script pass {}, and with what?", join(flags, ", "))});
   }
   return certain;
 }
@@ -117,34 +120,24 @@ Words with_mended_dashes(std::span<const std::string> words, const shell::Trace&
 
 /// How many words come before the training script's own flags.
 size_t launcher_length(const Words& words) {
-  const auto script = std::ranges::find_if(
-      words, [](const std::string& word) { return word.ends_with(".py") && !is_flag_word(word); });
+  const auto script = std::ranges::find_if(words, names_python_file);
   if (script == words.end() || count_main_flags({words.begin(), script}) > 0) return 0;
   return script - words.begin();
 }
 
-/// The launcher's counts need not resolve: the user may give the cluster's size.
 void read_launcher_size(const Flags& flags, Launch& launch) {
-  const auto stated = [&](std::initializer_list<const char*> names, const char* variable,
-                          int most) -> std::optional<int> {
+  const auto stated = [&](std::initializer_list<const char*> names, const char* variable) {
     Words values;
     for (const char* name : names) append(values, list_items(flags.peek(name)));
     // ms-swift hands its environment to torchrun.
     if (launch.environment.contains(variable) && std::ranges::count(launch.command, "megatron") > 0)
       values.push_back(launch.environment[variable]);
-    const int64_t count = values.empty() ? 0 : to_count(values[0]).value_or(0);
-    return count >= 1 && count <= most ? std::optional(static_cast<int>(count)) : std::nullopt;
+    return values.empty() ? "" : values[0];
   };
-  std::optional<int> nodes =
-      stated({"nnodes", "num-nodes", "actor-num-nodes"}, "NNODES", limits::kDevices);
-  const std::optional<int> ranks = stated({"nproc-per-node", "num-gpus", "actor-num-gpus-per-node"},
-                                          "NPROC_PER_NODE", limits::kDevicesPerNode);
-  if (flags.is_active("standalone")) nodes = 1;
-  if (nodes && ranks && int64_t{*nodes} * *ranks <= limits::kDevices)
-    launch.world_size = *nodes * *ranks;
-  // The job may use less than the scheduler gives it.
-  if (nodes) launch.nodes = nodes;
-  if (ranks) launch.devices_per_node = ranks;
+  const std::string nodes = stated({"nnodes", "num-nodes", "actor-num-nodes"}, "NNODES");
+  const std::string ranks =
+      stated({"nproc-per-node", "num-gpus", "actor-num-gpus-per-node"}, "NPROC_PER_NODE");
+  state_size(flags.is_active("standalone") ? "1" : nodes, ranks, launch);
 }
 
 }  // namespace

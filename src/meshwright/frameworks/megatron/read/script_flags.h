@@ -5,7 +5,7 @@
 
 #include "meshwright/frameworks/launch.h"
 #include "meshwright/frameworks/megatron/read/flags.h"
-#include "meshwright/frameworks/script_reading.h"
+#include "meshwright/frameworks/scripts/script_reading.h"
 
 namespace meshwright {
 

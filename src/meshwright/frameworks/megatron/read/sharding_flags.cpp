@@ -10,6 +10,7 @@
 #include "meshwright/base/numbers.h"
 #include "meshwright/frameworks/megatron/sharding.h"
 #include "meshwright/frameworks/profiles.h"
+#include "meshwright/frameworks/quirks.h"
 
 namespace meshwright {
 namespace {
@@ -59,9 +60,9 @@ void read_fsdp_flags(Flags& flags, Launch& launch) {
   }
   const bool is_fp32 = gradients && gradients->ends_with("32");
   if (!is_fp32 && flags.is_active("bf16") && !launch.job.grad_reduce_in_bf16 &&
-      !profile_of(launch.job).has_quirk("no --megatron-fsdp-main-grads-dtype")) {
+      !has_quirk(profile_of(launch.job), "no --megatron-fsdp-main-grads-dtype")) {
     launch.warnings.emplace_back(
-        "gradients are priced in fp32, for which Megatron-FSDP needs "
+        "gradients are modelled in fp32, for which Megatron-FSDP needs "
         "--megatron-fsdp-main-grads-dtype fp32; add that or --grad-reduce-in-bf16, as Megatron "
         "Core 0.21 insists");
   }

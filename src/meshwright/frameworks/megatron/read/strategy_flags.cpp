@@ -8,8 +8,8 @@
 #include "meshwright/base/limits.h"
 #include "meshwright/base/numbers.h"
 #include "meshwright/base/text.h"
-#include "meshwright/frameworks/megatron/read/block_flags.h"
 #include "meshwright/frameworks/megatron/read/fast_path_flags.h"
+#include "meshwright/frameworks/megatron/read/hybrid_pattern.h"
 #include "meshwright/frameworks/megatron/stack.h"
 #include "meshwright/frameworks/mindspeed/flags.h"
 #include "meshwright/parallel/choices.h"
@@ -31,7 +31,7 @@ class StrategyReader {
     context_communication();
     recompute();
     switches();
-    unmodelled_counts();
+    unused_cp_levels();
   }
 
  private:
@@ -267,8 +267,9 @@ class StrategyReader {
     strategy_.delay_wgrad_compute = flags_.is_on("delay-wgrad-compute") && strategy_.overlap.ep;
   }
 
-  /// These flags stay among the ignored, but Megatron holds them to the sizes.
-  void unmodelled_counts() {
+  /// Without a2a+p2p they do nothing, but Megatron still holds them to CP.
+  void unused_cp_levels() {
+    if (flags_.was_read("hierarchical-context-parallel-sizes")) return;
     const std::string levels = flags_.peek("hierarchical-context-parallel-sizes");
     double product = 1;
     for (const std::string& level : list_items(levels)) product *= to_real(level).value_or(0);

@@ -39,13 +39,13 @@ void weigh_other_models(Flags& flags, Launch& launch) {
     if (has_reference) extras.emplace_back("a frozen reference model");
     if (has_pairs) extras.emplace_back("the second sequence of each pair");
     launch.unmodelled.push_back(
-        {name, fmt::format("it is priced as fine-tuning, without {}", join(extras, " or ")),
+        {name, fmt::format("it is treated as fine-tuning, without {}", join(extras, " or ")),
          Bearing::more_memory,
          MemoryReach{.weights = has_reference ? 1.0 : 0, .activations = has_pairs ? 1.0 : 0}});
   }
   if (flags.word("teacher-model") && flags.peek("teacher-model") != flags.peek("model")) {
     launch.unmodelled.push_back({flags.spelling("teacher-model"),
-                                 "the teacher's weights and passes are not priced",
+                                 "the teacher's weights and passes are not counted",
                                  Bearing::more_memory});
   }
   if (type != "grpo" && type != "gkd") return;
@@ -93,15 +93,16 @@ void weigh_swift_task(Flags& flags, Launch& launch) {
   weigh_other_models(flags, launch);
   const std::string task = flags.word("task-type").value_or("causal_lm");
   if (task == "seq_cls" || task == "embedding" || flags.peek("rlhf-type") == "rm") {
-    launch.unmodelled.push_back({flags.spelling(task == "causal_lm" ? "rlhf-type" : "task-type"),
-                                 "it is priced with logits over the vocabulary, which it has not",
-                                 Bearing::less_memory, MemoryReach{.activations = 1}});
+    launch.unmodelled.push_back(
+        {flags.spelling(task == "causal_lm" ? "rlhf-type" : "task-type"),
+         "it is modelled with logits over the vocabulary, which it does not have",
+         Bearing::less_memory, MemoryReach{.activations = 1}});
   }
   if (launch.model.multimodal && !flags.is_on("language-model-only")) {
     // A vision encoder is rarely over a tenth of a model, and the first stage holds all of it.
     const double trained = flags.setting("freeze-vit").value_or(true) ? 0 : 0.25;
     launch.unmodelled.push_back({"the vision encoder",
-                                 "only the language model is priced, so the job will need more "
+                                 "only the language model is counted, so the job will need more "
                                  "time and memory",
                                  Bearing::more_memory,
                                  MemoryReach{0.1, trained, trained, trained}});

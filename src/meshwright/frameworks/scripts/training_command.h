@@ -36,8 +36,6 @@ struct TrainingCommand {
 TrainingCommand find_training_command(const std::vector<shell::Command>& commands,
                                       const CommandScore& score);
 
-bool is_flag_word(std::string_view word);
-
 /// `"--fp8-format hybrid"` as two words, whichever way its array was expanded, and likewise a whole
 /// command that is handed to ssh or a container as one.
 Words separate_words(const Words& words);

@@ -1,4 +1,4 @@
-#include "meshwright/frameworks/script_notes.h"
+#include "meshwright/frameworks/scripts/script_notes.h"
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/text.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -36,9 +37,9 @@ bool may_hold_the_job(const shell::OtherFile& file, const ScriptReading& reading
   if (!file.path.empty() || sets_up_the_machine(file.name)) return false;
   if (file.is_sourced) return comes_before_launch(file, reading);
   const TrainingCommand& command = reading.command;
-  const auto is_python = [](const std::string& word) { return word.ends_with(".py"); };
-  return command.words.empty() ||
-         (file.commands_before == command.index && std::ranges::none_of(command.words, is_python));
+
+  return command.words.empty() || (file.commands_before == command.index &&
+                                   std::ranges::none_of(command.words, names_python_file));
 }
 
 /// Whether the command reads a variable that the file may have set.
@@ -56,29 +57,28 @@ bool leaves_room_for(const shell::OtherFile& file, const ScriptReading& reading)
          std::ranges::adjacent_find(words, is_list) != words.end();
 }
 
-void add_new(Words& words, std::string word) {
-  if (std::ranges::count(words, word) == 0) words.push_back(std::move(word));
-}
-
 void note_files(const ScriptReading& reading, Launch& launch) {
   Words read;
   Words of_the_machine;
   for (const shell::OtherFile& file : reading.trace.other_files) {
     const std::string name = shown_file(file.name);
     if (!file.path.empty()) {
-      add_new(read, shown_file(file.path));
+      add_once(read, shown_file(file.path));
     } else if (sets_up_the_machine(file.name)) {
-      add_new(of_the_machine, name);
+      add_once(of_the_machine, name);
     } else if (!may_hold_the_job(file, reading)) {
       continue;
     } else if (!leaves_room_for(file, reading)) {
-      add_new(launch.warnings,
-              fmt::format("{} sources {}, which cannot be found; it is taken to change no flag",
-                          place_in_words(file.place), name));
+      add_once(launch.warnings,
+               fmt::format("{} sources {}, which cannot be found; it is taken to change no flag",
+                           place_in_words(file.place), name));
     } else if (std::ranges::count(launch.unmodelled, name, &Unmodelled::name) == 0) {
       launch.unmodelled.push_back(
-          {name, fmt::format("{} {} it, but it cannot be found, and it may set part of the job",
-                             place_in_words(file.place), file.is_sourced ? "sources" : "runs")});
+          {.name = name,
+           .reason = fmt::format("{} {} it, but it cannot be found, and it may set part of the job",
+                                 place_in_words(file.place), file.is_sourced ? "sources" : "runs"),
+           .question =
+               fmt::format("What does {} hold? Check the script where it can be found.", name)});
     }
   }
   if (!read.empty())
@@ -140,7 +140,7 @@ std::optional<Problem> unfollowed_wrapper(const ScriptReading& reading) {
 
 bool sets_up_the_machine(std::string_view path) {
   return path.starts_with("/etc/") || path.find("/init/") != std::string_view::npos ||
-         std::ranges::count(kMachineFiles, path.substr(path.rfind('/') + 1)) > 0;
+         std::ranges::count(kMachineFiles, file_name_of(path)) > 0;
 }
 
 std::vector<shell::Slip> slips_before_launch(const ScriptReading& reading) {
@@ -157,7 +157,7 @@ void note_script(const ScriptReading& reading, const LaunchHints& hints, Launch&
   launch.environment = command.started.environment;
   // `env A=1`, `docker -e A=1` and `mpirun -x A=1`.
   for (const std::string& word : command.words) {
-    if (word.ends_with(".py")) break;
+    if (names_python_file(word)) break;
     const std::string name = shell::leading_name(word);
     if (!name.empty() && word.starts_with(name + "=") && !shell::first_hole(word))
       launch.environment[name] = word.substr(name.size() + 1);
@@ -181,11 +181,11 @@ std::optional<Problem> unread_files(const ScriptReading& reading) {
   Words settings;
   for (const shell::OtherFile& file : reading.trace.other_files) {
     if (!may_hold_the_job(file, reading)) continue;
-    add_new(clauses, fmt::format("{} {} {}", place_in_words(file.place),
-                                 file.is_sourced ? "sources" : "runs", shown_file(file.name)));
+    add_once(clauses, fmt::format("{} {} {}", place_in_words(file.place),
+                                  file.is_sourced ? "sources" : "runs", shown_file(file.name)));
     const std::string variable = shell::first_hole(file.name).value_or("");
     if (!variable.empty() && variable != "0" && variable != "PWD")
-      add_new(settings, fmt::format("--set {}=VALUE", variable));
+      add_once(settings, fmt::format("--set {}=VALUE", variable));
   }
   if (clauses.empty()) return unfollowed_wrapper(reading);
   return Problem{join(clauses, " and ") + ", which cannot be found",

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "meshwright/frameworks/launch_file.h"
-#include "meshwright/frameworks/training_command.h"
+#include "meshwright/frameworks/scripts/training_command.h"
 
 namespace meshwright {
 

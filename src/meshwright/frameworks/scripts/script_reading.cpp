@@ -1,4 +1,4 @@
-#include "meshwright/frameworks/script_reading.h"
+#include "meshwright/frameworks/scripts/script_reading.h"
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,8 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/text.h"
-#include "meshwright/frameworks/script_notes.h"
+#include "meshwright/frameworks/scripts/script_notes.h"
+#include "meshwright/frameworks/words.h"
 #include "meshwright/shell/typos.h"
 
 namespace meshwright {
@@ -62,8 +63,8 @@ class ScriptFollower {
   void follow_documents(ScriptReading& reading, const shell::Surroundings& surroundings) const {
     for (const auto& [place, document] : reading.trace.here_documents) {
       const Words words = separate_words({document});
-      const auto is_python = [](const std::string& word) { return word.ends_with(".py"); };
-      if (std::ranges::none_of(words, is_python) || score_(words) == 0) continue;
+
+      if (std::ranges::none_of(words, names_python_file) || score_(words) == 0) continue;
       // So that its lines have the numbers that they have in the file.
       const std::string text = std::string(place.line, '\n') + document;
       shell::Trace inner = shell::trace_script(text, reading.variables, surroundings);

@@ -8,11 +8,11 @@
 #include <fmt/format.h>
 
 #include "meshwright/base/text.h"
-#include "meshwright/frameworks/configs/launcher_size.h"
 #include "meshwright/frameworks/configs/megatron_keys.h"
 #include "meshwright/frameworks/configs/trainer_job.h"
 #include "meshwright/frameworks/configs/yaml.h"
 #include "meshwright/frameworks/frameworks.h"
+#include "meshwright/frameworks/launch_size.h"
 #include "meshwright/frameworks/megatron/read/flag_names.h"
 #include "meshwright/frameworks/megatron/read/launch_flags.h"
 #include "meshwright/frameworks/megatron/read/log.h"
@@ -22,15 +22,6 @@ namespace meshwright {
 namespace {
 
 using Settings = std::map<std::string, std::string>;
-
-constexpr auto kShortSettings = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"tp", "tensor-model-parallel-size"},
-    {"cp", "context-parallel-size"},
-    {"pp", "pipeline-model-parallel-size"},
-    {"vpp", "num-virtual-stages-per-pipeline-rank"},
-    {"ep", "expert-model-parallel-size"},
-    {"etp", "expert-tensor-parallel-size"},
-});
 
 /// Those that a launch can fail without. A script may export them, or hand them to a launcher.
 constexpr std::array kLaunchVariables = {"CUDA_DEVICE_MAX_CONNECTIONS", "UB_SKIPMC"};
@@ -48,16 +39,14 @@ Settings parse_settings(const std::vector<std::string>& settings) {
   return values;
 }
 
-std::string flag_of_setting(const std::string& name) {
-  for (const auto& [short_form, flag] : kShortSettings) {
-    if (same_name(name, short_form)) return std::string(flag);
-  }
-  return dashed_name(name);
-}
-
 void read_job(Flags flags, const Settings& settings, std::string_view source,
               const LaunchHints& hints, Launch& launch) {
   if (flags.active().empty()) {
+    if (to_lower(source).ends_with(".toml")) {
+      throw Error(
+          fmt::format("{} is TOML, and no trainer that check knows is configured in that", source),
+          "for a torchtitan job, give its sizes to meshwright simulate --framework torchtitan");
+    }
     throw Error(fmt::format("{} holds no Megatron flags and no argument dump", source),
                 "give a launch script, a pasted command, a trainer's config or a Megatron log");
   }
@@ -65,10 +54,10 @@ void read_job(Flags flags, const Settings& settings, std::string_view source,
     throw Error("Megatron's flags do not describe a job under --framework transformers",
                 "leave out --framework");
   }
-  for (const auto& [name, value] : settings) flags.add(flag_of_setting(name), {value});
+  for (const auto& [name, value] : settings) flags.add(flag_of_option(name), {value});
   read_launch_flags(flags, hints, launch);
   for (const auto& [name, value] : settings) {
-    if (std::erase(launch.ignored_flags, "--" + flag_of_setting(name)) == 0) continue;
+    if (std::erase(launch.ignored_flags, "--" + flag_of_option(name)) == 0) continue;
     launch.warnings.push_back(fmt::format(
         "--set {} changes nothing: it is no variable of {} and no flag that is modelled",
         excerpt(name), source));

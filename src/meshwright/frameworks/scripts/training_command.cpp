@@ -1,4 +1,4 @@
-#include "meshwright/frameworks/training_command.h"
+#include "meshwright/frameworks/scripts/training_command.h"
 
 #include <algorithm>
 #include <array>
@@ -8,6 +8,7 @@
 
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/configs/config.h"
+#include "meshwright/frameworks/words.h"
 
 namespace meshwright {
 namespace {
@@ -16,13 +17,14 @@ bool only_prints(const Words& words) {
   return words[0] == "echo" || words[0] == "printf";
 }
 
+/// Not a whole command in quotes that ends in one.
 bool is_python_file(const std::string& word) {
-  return word.ends_with(".py") && !is_flag_word(word) && word.find(' ') == std::string::npos;
+  return names_python_file(word) && word.find(' ') == std::string::npos;
 }
 
 /// Those that hand their words to the trainer as they are.
 bool is_direct_launcher(std::string_view program) {
-  program.remove_prefix(program.rfind('/') + 1);
+  program = file_name_of(program);
   return program.starts_with("python") || program == "torchrun" || program == "msrun";
 }
 
@@ -97,10 +99,6 @@ bool TrainingCommand::is_started() const {
   // `MODEL_ARGS:` heads a list in YAML.
   return !started.words.empty() && !words.empty() && !is_flag_word(words[0]) &&
          !words[0].ends_with(':') && !only_prints(words);
-}
-
-bool is_flag_word(std::string_view word) {
-  return word.starts_with("--") && word != "--";
 }
 
 Words separate_words(const Words& words) {

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "meshwright/frameworks/script_reading.h"
+#include "meshwright/frameworks/scripts/script_reading.h"
 
 namespace meshwright {
 
