@@ -210,7 +210,9 @@ void print_cautions(Terminal& terminal, const Setting& setting, const Plan& plan
 void print_launch(Terminal& terminal, const Setting& setting, const Plan& plan) {
   const Job& job = setting.job;
   terminal.list("Before you launch", plan.launch_notes);
-  if (has_launch_script(plan)) return print_launch_script(terminal, job, plan);
+  // Megatron's users have scripts of their own, and want the flags.
+  if (has_launch_script(plan) && !plan.arguments.empty())
+    return print_launch_script(terminal, job, plan);
   if (const std::vector<std::string> exports = needed_exports(setting, plan); !exports.empty()) {
     terminal.heading("Environment");
     for (const std::string& line : exports) terminal.line("  " + line);
@@ -222,6 +224,7 @@ void print_launch(Terminal& terminal, const Setting& setting, const Plan& plan) 
     return;
   }
   for (const auto& [name, text] : plan.files) {
+    if (name == kLaunchScript) continue;
     terminal.heading("Save this as " + name);
     for (const std::string_view line : split(trim(text), '\n'))
       terminal.line("  " + std::string(line));

@@ -30,8 +30,9 @@ std::vector<std::string> quoted_flags(const std::vector<std::string>& words) {
 
 std::vector<std::string> needed_exports(const Setting& setting, const Plan& plan) {
   // A mask that changes nothing could only override the one that a scheduler sets.
-  const bool is_plain = !setting.cluster.device.node.order_matters() &&
-                        plan.device_order.back() + 1 == std::ssize(plan.device_order);
+  const bool is_plain =
+      !setting.cluster.device.node.order_matters() &&
+      (plan.device_order.empty() || plan.device_order.back() + 1 == std::ssize(plan.device_order));
   std::map<std::string, std::string> needed = plan.environment;
   if (is_plain) {
     for (const auto& [name, value] :
@@ -88,7 +89,8 @@ void add_launch_script(const Setting& setting, std::string_view command, Plan& p
   }
   text += fmt::format("{} \\\n", command);
   // The script may be run from any folder, so it finds the other files beside itself.
-  for (std::string line : shell_lines(plan.arguments)) {
+  for (std::string line :
+       shell_lines(plan.arguments.empty() ? plan.megatron_args : plan.arguments)) {
     for (const auto& [name, contents] : plan.files) {
       if (const size_t at = line.find(" " + name); at != std::string::npos)
         line.replace(at + 1, name.size(), fmt::format("\"$here/{}\"", name));

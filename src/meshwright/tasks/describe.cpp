@@ -1,11 +1,17 @@
 #include "meshwright/tasks/describe.h"
 
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "meshwright/base/numbers.h"
 #include "meshwright/predict/estimate/margins.h"
 
 namespace meshwright {
+
+std::string rounded_figure(double value) {
+  return value < 100 ? fmt::format("{:.3g}", value) : with_commas(std::llround(value));
+}
 
 std::optional<std::string> describe_skew_risk(const Setting& setting,
                                               const Prediction& prediction) {

@@ -9,6 +9,9 @@
 
 namespace meshwright {
 
+/// A figure for a message, without an exponent where it is large: `0.846`, `37.2`, `2,480`.
+std::string rounded_figure(double value);
+
 /// For a job that fits, but that little skew in routing would end.
 std::optional<std::string> describe_skew_risk(const Setting& setting, const Prediction& prediction);
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "meshwright/tasks/describe.h"
+
 namespace meshwright {
 
 std::optional<std::string> suggest_dispatcher(const Setting& setting, const Plan& plan) {
@@ -21,8 +23,8 @@ std::optional<std::string> suggest_dispatcher(const Setting& setting, const Plan
     seconds_to_beat = prediction.step_seconds;
     advice = fmt::format(
         "With --moe-token-dispatcher-type {}, which is installed apart, this plan would take "
-        "{:.3g} s a step. If you have it, plan again with that option.",
-        name_of(dispatcher), seconds_to_beat);
+        "{} s a step. If you have it, plan again with that option.",
+        name_of(dispatcher), rounded_figure(seconds_to_beat));
   }
   return advice;
 }

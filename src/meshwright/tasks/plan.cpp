@@ -63,9 +63,9 @@ PlanResult plan(const PlanRequest& request) {
   result.fewer_nodes = find_fewer_nodes(result, request);
   if (result.problem && result.fewer_nodes) {
     const SizedPlan& part = *result.fewer_nodes;
-    std::string fix =
-        fmt::format("use --nodes {}, the fastest part of this cluster ({:.3g} s a step)",
-                    part.setting.cluster.hosts(), part.plan.prediction.step_seconds);
+    std::string fix = fmt::format("use --nodes {}, the fastest part of this cluster ({} s a step)",
+                                  part.setting.cluster.hosts(),
+                                  rounded_figure(part.plan.prediction.step_seconds));
     // A shortfall's advice is for a cluster that is too small, which this one is not.
     result.problem->fix = result.shortfall ? std::move(fix) : fix + ", or " + result.problem->fix;
   }

@@ -30,14 +30,15 @@ std::string accept_less_room(const Setting& setting, const Prediction& closest) 
   return "take the risk with " + join(options, " ");
 }
 
-std::string describe_way(const WayToFit& way) {
+std::string describe_way(const WayToFit& way, const Job& given) {
   const Prediction& prediction = way.plan.prediction;
-  std::string cost = fmt::format("{:.3g} s a step", prediction.step_seconds);
+  std::string cost = rounded_figure(prediction.step_seconds) + " s a step";
   if (prediction.host_memory_gib > 0)
     cost += fmt::format(", with {:.0f} GiB of host memory on a node", prediction.host_memory_gib);
-  const char* verb = way.kind == WayKind::lora        ? "change the job to train adapters, with"
-                     : way.kind == WayKind::framework ? "use"
-                                                      : "add";
+  const char* verb = way.kind == WayKind::framework ? "use" : "add";
+  if (way.kind == WayKind::lora)
+    verb = given.lora_rank > 0 ? "quantize the frozen weights (QLoRA), with"
+                               : "change the job to train adapters, with";
   return fmt::format("{} {} ({})", verb, join(way.options, " "), cost);
 }
 
@@ -46,11 +47,11 @@ Problem describe_shortfall(const Setting& setting, const Shortfall& shortfall, b
   std::vector<std::string> ways;
   if (shortfall.with_swap) {
     const Prediction& swapped = shortfall.with_swap->prediction;
-    ways.push_back(fmt::format(
-        "add --swap-optimizer ({:.3g} s a step, with {:.0f} GiB of host memory on a node)",
-        swapped.step_seconds, swapped.host_memory_gib));
+    ways.push_back(
+        fmt::format("add --swap-optimizer ({} s a step, with {:.0f} GiB of host memory on a node)",
+                    rounded_figure(swapped.step_seconds), swapped.host_memory_gib));
   }
-  for (const WayToFit& way : shortfall.ways) ways.push_back(describe_way(way));
+  for (const WayToFit& way : shortfall.ways) ways.push_back(describe_way(way, setting.job));
   if (shortfall.fewest_nodes) {
     const int nodes = *shortfall.fewest_nodes;
     ways.push_back(setting.cluster.size() % setting.cluster.devices_in(Tier::host) == 0

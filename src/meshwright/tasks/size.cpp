@@ -111,6 +111,7 @@ std::vector<SizedPlan> sweep_sizes(const Setting& job, const SizeRequest& reques
                                            before != nullptr ? before->plan.strategy : Strategy{});
     if (!found) continue;
     tried.push_back(with_training(std::move(setting), std::move(*found), request.budget));
+    if (training_of(tried.back()).goodput == 0) break;  // More devices would fail still more often.
     if (is_worth_having(tried.back(), worthwhile, request.days)) worthwhile.push_back(tried.back());
   }
   return tried;
@@ -215,8 +216,8 @@ std::vector<std::string> size_assumptions(const SizeResult& result, const Plan& 
 Problem describe_missed_deadline(const SizedPlan& fastest, const SizeRequest& request) {
   const int nodes = fastest.setting.cluster.hosts();
   const bool is_capped = request.max_nodes && *request.max_nodes < kFruitlessGrowth * nodes;
-  return {fmt::format("no size meets --days {:g}: the fastest takes {:.4g} days, with --nodes {}",
-                      request.days.value_or(0), training_of(fastest).days, nodes),
+  return {fmt::format("no size meets --days {:g}: the fastest takes {} days, with --nodes {}",
+                      request.days.value_or(0), rounded_figure(training_of(fastest).days), nodes),
           fmt::format("{}, or allow more days or fewer --tokens",
                       is_capped ? "raise --max-nodes"
                                 : "raise --global-batch-size, so that more devices have work")};

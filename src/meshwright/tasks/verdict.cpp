@@ -149,8 +149,7 @@ class VerdictWeigher {
         {cap_name_,
          worst_case +
              (longest ? fmt::format("; samples of up to {} fit", with_commas(*longest)) : ""),
-         Bearing::less_memory, MemoryReach{.activations = 1},
-         "How many tokens has the longest sample?"});
+         Bearing::less_memory, MemoryReach{.activations = 1}, "How long is the longest sample?"});
   }
 
   /// What else holds memory on the device that failed, as far as the error tells.

@@ -1,5 +1,6 @@
 """What a launch needs beyond flags that parse: its variables, its files, and a device's rules."""
 
+import itertools
 import json
 import os
 import shlex
@@ -215,7 +216,7 @@ def test_a_launch_script_starts_one_rank_a_device(framework, device, devices, tm
             env=variables | {"NODE_RANK": str(host)},
             text=True,
         ).split()
-        after = dict(zip(words, words[1:], strict=False))
+        after = dict(itertools.pairwise(words))
         if framework == "transformers":
             return int(after.get("--num_processes", devices)) // hosts
         assert int(after.get("--nnodes") or after["hosts"]) == hosts
@@ -224,3 +225,27 @@ def test_a_launch_script_starts_one_rank_a_device(framework, device, devices, tm
     ranks = [ranks_on(host) for host in range(hosts)]
     assert sum(ranks) == devices
     assert set(ranks[:-1]) == {plan.cluster.devices_per_node}
+
+
+@pytest.mark.parametrize(
+    ("model", "device", "options", "script"),
+    [
+        ("qwen3-8b", "h100-sxm", {"precision": "fp8-mlp", "pp": 2}, "pretrain_gpt.py"),
+        ("qwen3-8b", "ascend-910b", {"pp": 2, "schedule": "dualpipev"}, "pretrain_gpt.py"),
+        ("nemotron-h-56b", "b200-sxm", {"tp": 8}, "pretrain_hybrid.py"),
+    ],
+)
+def test_megatrons_launch_script_passes_the_plans_flags(model, device, options, script, tmp_path):
+    plan = meshwright.simulate(model, device=device, **JOB, **options, write_launch=tmp_path)
+    (tmp_path / "torchrun").write_text('#!/bin/sh\nprintf "%s\\n" "$@"')
+    (tmp_path / "torchrun").chmod(0o755)
+    variables = {"NODE_RANK": "0", "MASTER_ADDR": "localhost", "MEGATRON_DIR": "/src"}
+    words = subprocess.check_output(
+        [tmp_path / "launch.sh", "--lr", "1"],
+        env=variables | {"PATH": f"{tmp_path}:{os.environ['PATH']}"},
+        text=True,
+    ).splitlines()
+    flags = [word.removeprefix(f"{tmp_path}/") for word in words]
+    assert flags[flags.index(f"/src/{script}") + 1 :] == [*plan.megatron_args, "--lr", "1"]
+    read = meshwright.check(tmp_path / "launch.sh", model=model, device=device)
+    assert (read.slips, read.cluster.nodes, read.tp, read.pp) == ([], 2, plan.tp, plan.pp)

@@ -88,3 +88,11 @@ def test_a_plan_file_cannot_write_outside_the_folder(command, tmp_path):
     saved.write_text(saved.read_text().replace('"train.py":', '"../train.py":'))
     command("simulate", "--plan", saved, "--write-launch", tmp_path / "launch")
     assert not (tmp_path / "train.py").exists()
+
+
+def test_a_lora_job_is_offered_qlora_in_plain_figures(command):
+    job = "--seq-length 8k --global-batch-size 256 --lora-rank 16 --framework transformers"
+    done = command("plan", "qwen3-32b", "--device", "l40s", "--devices", 2, *job.split(), "--json")
+    fix = json.loads(done.stdout)["error"]["fix"]
+    assert "quantize the frozen weights (QLoRA), with --base-precision nf4" in fix
+    assert "e+0" not in fix

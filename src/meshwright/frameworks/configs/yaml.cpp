@@ -1,6 +1,7 @@
 #include "meshwright/frameworks/configs/yaml.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <sstream>
 #include <utility>
@@ -80,6 +81,8 @@ class YamlTree : public YAML::EventHandler {
       OnSequenceStart(nowhere, "", 0, {});
       for (const Json& item : *items) add_json(item);
       OnSequenceEnd();
+    } else if (const auto* real = json.get_if<double>(); real != nullptr && !std::isfinite(*real)) {
+      OnScalar(nowhere, "", 0, fmt::to_string(*real));  // dump() would make it null.
     } else if (json.is_null()) {
       OnNull(nowhere, 0);
     } else {

@@ -7,6 +7,7 @@
 
 #include "meshwright/base/text.h"
 #include "meshwright/base/units.h"
+#include "meshwright/frameworks/launch_script.h"
 #include "meshwright/frameworks/megatron/block_arguments.h"
 #include "meshwright/frameworks/megatron/dispatchers.h"
 #include "meshwright/frameworks/megatron/graphs.h"
@@ -179,6 +180,18 @@ void write_megatron_launch(const Setting& setting, const Profile& profile, const
   append(plan.launch_notes, sharding_notes(job, profile, strategy));
   if (job.lora_rank > 0)
     write_lora_launch(setting, profile, std::span(plan.megatron_args).subspan(model_words), plan);
+}
+
+void add_megatron_script(const Setting& setting, const Profile& profile, Plan& plan) {
+  if (plan.files.contains(kLaunchScript)) return;
+  const Stack stack = stack_of(Architecture(setting.model), profile);
+  add_launch_script(setting,
+                    fmt::format("# Set MEGATRON_DIR to the trainer's checkout, and pass the flags "
+                                "for your data, tokenizer,\n"
+                                "# learning rate and checkpoints.\n"
+                                "exec {} \"${{MEGATRON_DIR:-.}}/{}\"",
+                                torchrun_command(setting.cluster), training_script(stack, profile)),
+                    plan);
 }
 
 std::map<std::string, std::string> modelled_muon_flags(const Profile& profile) {

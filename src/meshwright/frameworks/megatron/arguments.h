@@ -20,6 +20,10 @@ struct Dialect {
 void write_megatron_launch(const Setting& setting, const Profile& profile, const Dialect& dialect,
                            Plan& plan);
 
+/// Adds a launch.sh that gives the plan's finished flags to Megatron's own script, unless another
+/// trainer runs the job.
+void add_megatron_script(const Setting& setting, const Profile& profile, Plan& plan);
+
 /// The settings on which the prediction of Muon rests, which are the framework's defaults.
 std::map<std::string, std::string> modelled_muon_flags(const Profile& profile);
 

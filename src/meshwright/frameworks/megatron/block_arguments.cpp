@@ -312,9 +312,8 @@ std::vector<std::string> block_notes(const Setting& setting, const Profile& prof
   const Stack stack = stack_of(architecture, profile);
   std::vector<std::string> notes;
   if (takes_pattern(stack)) {
-    notes.push_back(fmt::format(
-        "Give these flags to {}, not to pretrain_gpt.py.",
-        has_quirk(profile, "pretrain_mamba.py") ? "pretrain_mamba.py" : "pretrain_hybrid.py"));
+    notes.push_back(fmt::format("Give these flags to {}, not to pretrain_gpt.py.",
+                                training_script(stack, profile)));
   }
   if (architecture.find<blocks::Mamba>() != nullptr) {
     notes.emplace_back("Mamba layers need the packages mamba-ssm and causal-conv1d.");

@@ -31,6 +31,7 @@ void write_te_launch(const Setting& setting, const Profile& profile, Plan& plan)
   if (plan.strategy.overlap.tp && !has_multicast(setting.cluster.device))
     plan.environment["UB_SKIPMC"] = "1";
   write_megatron_launch(setting, profile, {add_te_cp_args, add_te_kernel_args}, plan);
+  add_megatron_script(setting, profile, plan);
 }
 
 void settle_attention(Setting& setting, std::vector<std::string>& warnings) {

@@ -49,6 +49,11 @@ bool has_sparse_kernels(const Device& device, const Profile& profile) {
   return cuda_capability(device) >= kFirstWithKernels && !has_quirk(profile, "no DSA kernels");
 }
 
+const char* training_script(Stack stack, const Profile& profile) {
+  if (!takes_pattern(stack)) return "pretrain_gpt.py";
+  return has_quirk(profile, "pretrain_mamba.py") ? "pretrain_mamba.py" : "pretrain_hybrid.py";
+}
+
 const char* hybrid_pattern_flag(const Profile& profile) {
   return has_quirk(profile, "no --hybrid-layer-pattern") ? "--hybrid-override-pattern"
                                                          : "--hybrid-layer-pattern";

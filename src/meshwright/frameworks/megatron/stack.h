@@ -28,6 +28,9 @@ Stack stack_of(const Architecture& architecture, const Profile& profile);
 /// Whether DSA and compressed attention have kernels there. If not, PyTorch computes every score.
 bool has_sparse_kernels(const Device& device, const Profile& profile);
 
+/// The file of Megatron's checkout that trains such a model.
+const char* training_script(Stack stack, const Profile& profile);
+
 /// The name of the flag that takes the pattern.
 const char* hybrid_pattern_flag(const Profile& profile);
 /// A letter for each block, `|` between the stages of `layout` if there is one, and `/` before each

@@ -118,6 +118,7 @@ void write_mindspeed_launch(const Setting& setting, const Profile& profile, Plan
     placeholders = pad_stages(plan.strategy.layout, padded.model);
   write_megatron_launch(padded, profile, {add_mindspeed_cp_args, add_mindspeed_kernel_args}, plan);
   if (is_dual_pipe) add_dual_pipe_args(placeholders, plan);
+  add_megatron_script(setting, profile, plan);
   if (const auto missing = missing_from_mindspeed(setting.model, plan.megatron_args);
       !missing.empty()) {
     plan.model_gaps.push_back(

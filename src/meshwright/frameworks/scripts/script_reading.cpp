@@ -110,7 +110,8 @@ std::vector<Typo> harmful_typos(const std::set<Typo>& typos, const ScriptReading
                                 ScriptFollower& follower) {
   // Each is tried by following the script once more.
   constexpr size_t kMostTrials = 64;
-  size_t trials = std::min(kMostTrials, shell::Budget::kMostWork / meant.variables.budget.work());
+  size_t trials =
+      std::min<uint64_t>(kMostTrials, shell::Budget::kMostWork / meant.variables.budget.work());
   std::vector<Typo> harmful;
   for (const Typo& typo : typos) {
     if (trials-- == 0) break;
