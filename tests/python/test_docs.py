@@ -79,7 +79,7 @@ def test_figures_and_line_breaks_may_change_and_are_refreshed():
 
 
 def test_the_tutorial_takes_a_model_to_a_job_that_trains(tmp_path):
-    sizes, planned, _, checked, _, trained, _ = follow("plan-a-job.md", tmp_path)
+    sizes, planned, checked, _, trained, _ = follow("plan-a-job.md", tmp_path)
     assert "(4 nodes)" in sizes.splitlines()[0], "the page goes on with four nodes"
     step = re.compile(r"at (.*?) a step")
     assert step.search(checked)[1] == step.search(planned)[1]
