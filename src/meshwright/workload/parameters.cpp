@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include <utility>
 
 #include "meshwright/base/units.h"
@@ -336,14 +335,16 @@ ParameterMemory parameter_memory(const WorkContext& context, const ParameterTota
 
 double stand_in_gradient_bytes(const WorkContext& context, const std::vector<LayerWork>& layers) {
   if (!context.fused_kernels()) return 0;
-  std::set<std::pair<double, double>> shapes;
+  constexpr size_t kUsualShapes = 32;
+  std::vector<std::pair<double, double>> shapes;
+  shapes.reserve(kUsualShapes);
   double bytes = 0;
   for (const LayerWork& layer : layers) {
     for (const Weight& weight : layer.weights) {
-      if (weight.hidden && weight.is_trained() &&
-          shapes.emplace(weight.rows, weight.columns).second) {
-        bytes += weight.rows * weight.columns * kActivationBytes;
-      }
+      const std::pair shape(weight.rows, weight.columns);
+      if (!weight.hidden || !weight.is_trained() || std::ranges::count(shapes, shape) > 0) continue;
+      shapes.push_back(shape);
+      bytes += weight.rows * weight.columns * kActivationBytes;
     }
   }
   return bytes;

@@ -184,6 +184,7 @@ void LayerKinds::list_stage(const Strategy& strategy, int index, int first_decod
 
 std::vector<LayerWork> describe_layers(const WorkContext& context, const LayerKinds& kinds) {
   std::vector<LayerWork> layers;
+  layers.reserve(LayerKinds::kFirstDecoder + 2 * kinds.architecture().kinds().size());
   layers.push_back(describe_embedding(context));
   layers.push_back(describe_loss(context));
   layers.push_back({.name = "embedding copy", .weights = {embedding_weight(context)}});

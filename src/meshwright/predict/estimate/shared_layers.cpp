@@ -6,8 +6,9 @@
 namespace meshwright {
 namespace {
 
-// At this many entries it starts again, which bounds its memory at about 200 MiB.
-constexpr size_t kMostSharedLayers = 1 << 14;
+// At this many entries it starts again. Splits that share layers are scored in a row, so 32 times
+// as many would add only a tenth to the hits, and 270 MiB of page faults to a search.
+constexpr size_t kMostSharedLayers = 512;
 
 }  // namespace
 
