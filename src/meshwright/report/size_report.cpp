@@ -88,8 +88,10 @@ Html sizes_card(const SizeResult& result) {
     rows += html(R"(<tr aria-current="{}">{}</tr>)",
                  is_chosen(result, result.options[index]) ? "true" : "false", cells);
   }
+  const std::string remark = result.chosen ? "The rest of this page is for the size with a star."
+                                           : size_table_remark(result);
   return card(
-      "Days against cost", "Each dot has its number of nodes. " + size_table_remark(result),
+      "Days against cost", "Each dot has its number of nodes. " + remark,
       html(R"(<div class="ranking stacked">{}<div class="scroll"><table><thead><tr>{}</tr></thead>)"
            R"(<tbody>{}</tbody></table></div></div>)",
            days_against_cost(result), header, rows),
