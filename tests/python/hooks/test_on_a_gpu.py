@@ -37,7 +37,7 @@ def triton_packer(*arguments):
 
 
 def test_a_bucket_takes_three_kernels_and_two_collectives():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.6")
     with recorded_launches():
         run_hook(triton_packer, BUCKET, 8)  # The first sends the table of its blocks.
     with recorded_launches() as kernels, AtenWork() as work:

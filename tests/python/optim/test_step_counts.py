@@ -46,7 +46,7 @@ def test_the_tensor_back_end_makes_no_call_for_each_tensor():
 
 
 def test_the_kernels_take_at_most_80_launches(monkeypatch):
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.6")
     from meshwright.optim._backends.triton import iteration, tables
 
     monkeypatch.setattr(_triton, "obstacle", lambda device: None)
