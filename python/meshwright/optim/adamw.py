@@ -9,8 +9,8 @@ from torch.distributed import ProcessGroup
 from torch.optim.adamw import adamw
 from torch.optim.optimizer import ParamsT
 
-from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, AdamWPart
-from meshwright.optim._state.spec import STEP, State
+from meshwright.optim._backends.interface import AdamWPart
+from meshwright.optim._state.spec import EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, STEP, State
 from meshwright.optim._step.batched_optimizer import BatchedOptimizer
 from meshwright.optim._step.settings import Group, Settings, adamw_settings
 from meshwright.optim._step.unit_plan import Work

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Final, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import torch
 
@@ -13,11 +13,6 @@ from meshwright.optim._step.settings import MuonSettings
 
 if TYPE_CHECKING:
     from meshwright.optim._sharding.matrix_exchange import Exchange
-
-MOMENTUM: Final = "momentum_buffer"
-EXP_AVG: Final = "exp_avg"
-EXP_AVG_SQ: Final = "exp_avg_sq"
-MAX_EXP_AVG_SQ: Final = "max_exp_avg_sq"
 
 SettingsT = TypeVar("SettingsT")
 

@@ -8,17 +8,10 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from meshwright import _running
 from meshwright._dtypes import KERNEL_DTYPES
-from meshwright.optim._backends.interface import (
-    EXP_AVG,
-    EXP_AVG_SQ,
-    MOMENTUM,
-    AdamWPart,
-    MuonPart,
-    Part,
-    Unit,
-)
+from meshwright.optim._backends.interface import AdamWPart, MuonPart, Part, Unit
 from meshwright.optim._backends.muon_phases import step_across_ranks
 from meshwright.optim._sharding.matrix_exchange import Exchange
+from meshwright.optim._state.spec import EXP_AVG, EXP_AVG_SQ, MOMENTUM
 from meshwright.optim._step.settings import MuonSettings
 
 # A recent PyTorch lets C++ read a tensor's description without a capsule.

@@ -14,19 +14,10 @@ import torch
 
 from meshwright import _running
 from meshwright.optim._backends import muon_phases, newton_schulz
-from meshwright.optim._backends.interface import (
-    EXP_AVG,
-    EXP_AVG_SQ,
-    MAX_EXP_AVG_SQ,
-    MOMENTUM,
-    AdamWPart,
-    MuonPart,
-    Part,
-    Unit,
-    travel_dtype,
-)
+from meshwright.optim._backends.interface import AdamWPart, MuonPart, Part, Unit, travel_dtype
 from meshwright.optim._backends.joined import cut, join, joinable, joined_copy
 from meshwright.optim._backends.precise import decay_cautiously, precise_weights, rate_of
+from meshwright.optim._state.spec import EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, MOMENTUM
 from meshwright.optim._step.settings import AdamWVariant, MuonSettings, uses_amsgrad
 
 if TYPE_CHECKING:

@@ -34,6 +34,11 @@ def is_ignored_by_ddp(param: torch.Tensor) -> bool:
     return bool(getattr(param, "_ddp_ignored", False))
 
 
+def buckets_of(sizes: Sequence[int]) -> list[list[int]]:
+    """The indices of `sizes`, in runs of up to a bucket's bytes. A larger size stands alone."""
+    return _running.plan_units([(0, 0, 0, size, BUCKET_BYTES, 1) for size in sizes])
+
+
 class Replicas:
     def __init__(self, group: dist.ProcessGroup) -> None:
         if dist.get_rank(group) < 0:
@@ -90,8 +95,7 @@ class Replicas:
             else:
                 alike[weight.dtype, weight.device].append(weight)
         for weights in alike.values():
-            members = [(0, 0, 0, weight.nbytes, BUCKET_BYTES, 1) for weight in weights]
-            for bucket in _running.plan_units(members):
+            for bucket in buckets_of([weight.nbytes for weight in weights]):
                 self._send_bucket(owner, [weights[index] for index in bucket])
 
     def finish(self) -> None:

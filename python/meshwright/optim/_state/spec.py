@@ -10,13 +10,15 @@ import torch
 
 from meshwright.optim._sharding.local_tensors import reduced_like
 
+MOMENTUM: Final = "momentum_buffer"
+EXP_AVG: Final = "exp_avg"
+EXP_AVG_SQ: Final = "exp_avg_sq"
+MAX_EXP_AVG_SQ: Final = "max_exp_avg_sq"
 MASTER: Final = "master_weight"
 STEP: Final = "step"
 OUTPUT_MOMENT: Final = "second_momentum_buffer"
 # The tensors that any of our rules keeps.
-BUFFER_NAMES = frozenset(
-    ("momentum_buffer", "exp_avg", "exp_avg_sq", "max_exp_avg_sq", OUTPUT_MOMENT, MASTER)
-)
+BUFFER_NAMES = frozenset((MOMENTUM, EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, OUTPUT_MOMENT, MASTER))
 
 State = dict[str, torch.Tensor]
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from meshwright import _running
 from meshwright.optim._backends.interface import Backend, Part, Unit
 from meshwright.optim._backends.muon_phases import step_in_stages
 from meshwright.optim._sharding import replica_owners
@@ -63,8 +62,7 @@ class Rounds:
         for owner, units in by_owner.items():
             # By the whole parameters' bytes, since ranks that share a matrix have unequal shards.
             sizes = [sum(p.numel() * p.element_size() for p in each.params()) for each in units]
-            members = [(0, 0, 0, size, replica_owners.BUCKET_BYTES, 1) for size in sizes]
-            for number, bucket in enumerate(_running.plan_units(members), 1):
+            for number, bucket in enumerate(replica_owners.buckets_of(sizes), 1):
                 if number == len(self._rounds):
                     self._rounds.append({})
                 self._rounds[number][owner] = [units[index] for index in bucket]

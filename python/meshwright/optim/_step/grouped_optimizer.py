@@ -8,12 +8,21 @@ import torch
 from torch.distributed import ProcessGroup, get_global_rank
 from torch.optim.optimizer import ParamsT
 
-from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MAX_EXP_AVG_SQ, MOMENTUM
 from meshwright.optim._base import StatefulOptimizer
 from meshwright.optim._checkpoint.loading import Layout
 from meshwright.optim._sharding.replica_owners import Cost, Replicas, is_ignored_by_ddp
 from meshwright.optim._state.masters import refreshed_state, scale_weight
-from meshwright.optim._state.spec import MASTER, OUTPUT_MOMENT, Keeps, Slot, StateSpec
+from meshwright.optim._state.spec import (
+    EXP_AVG,
+    EXP_AVG_SQ,
+    MASTER,
+    MAX_EXP_AVG_SQ,
+    MOMENTUM,
+    OUTPUT_MOMENT,
+    Keeps,
+    Slot,
+    StateSpec,
+)
 from meshwright.optim._step import checks, table
 from meshwright.optim._step.cohorts import cohorts_of
 from meshwright.optim._step.settings import Group, MuonSettings, Settings, lr_ratios, uses_amsgrad

@@ -10,15 +10,7 @@ import torch
 
 from meshwright import _running, _triton
 from meshwright.optim._backends import muon_phases
-from meshwright.optim._backends.interface import (
-    EXP_AVG,
-    EXP_AVG_SQ,
-    MOMENTUM,
-    AdamWPart,
-    MuonPart,
-    Part,
-    Unit,
-)
+from meshwright.optim._backends.interface import AdamWPart, MuonPart, Part, Unit
 from meshwright.optim._backends.tensor import TensorBackend
 from meshwright.optim._backends.triton import flat_kernels, records
 from meshwright.optim._backends.triton.iteration import iterate
@@ -34,6 +26,7 @@ from meshwright.optim._backends.triton.matrices import (
 from meshwright.optim._backends.triton.tables import Operand, Uploads
 from meshwright.optim._sharding.matrix_exchange import Exchange
 from meshwright.optim._sharding.shard_indices import held_indices
+from meshwright.optim._state.spec import EXP_AVG, EXP_AVG_SQ, MOMENTUM
 from meshwright.optim._step.settings import MuonSettings
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from meshwright import _running
-from meshwright.optim._backends.interface import EXP_AVG, EXP_AVG_SQ, MOMENTUM, Backend, Part
+from meshwright.optim._backends.interface import Backend, Part
 from meshwright.optim._backends.tensor import TensorBackend
 from meshwright.optim._backends.triton.backend import TritonBackend
-from meshwright.optim._state.spec import MASTER, STEP
+from meshwright.optim._state.spec import EXP_AVG, EXP_AVG_SQ, MASTER, MOMENTUM, STEP
 from meshwright.optim._step.settings import MuonSettings, Settings
 
 # Both sizes of the kernel on chip, and both of the tiles. One is ragged, and two are turned.
