@@ -4,10 +4,16 @@ import io
 
 import pytest
 import torch
+import triton
 
 from megatron_judge import megatron
 from megatron_on_cpu.worker import RankFailure
 from muon_support import error
+
+pytestmark = pytest.mark.skipif(
+    triton.__version__.startswith("3.3."),
+    reason="with PyTorch 2.7's Triton 3.3, Megatron cannot be imported without a GPU",
+)
 
 MODEL = """
     --num-layers 2 --hidden-size 64 --ffn-hidden-size 96 --num-attention-heads 8 --kv-channels 8
