@@ -38,7 +38,7 @@ def test_the_kernel_constants_are_those_of_the_kernel_times(data, command):
 
 @pytest.mark.parametrize("device", ["b300-sxm", "gb200", "gb300", "h200-sxm", "l40s"])
 def test_the_newer_devices_are_fitted_to_their_kernel_times(data, command, device):
-    kinds = {"gemm": 0.16, "attention": 0.27, "collectives": 0.15}  # docs/accuracy.md
+    kinds = {"gemm": 0.16, "attention": 0.17, "collectives": 0.15}  # docs/accuracy.md
     tables = [data / "kernels" / f"{kind}_more.csv" for kind in kinds]
     done = command("calibrate", *tables, "--device", device, "--json")
     for errors, most in zip(json.loads(done.stdout)["errors"], kinds.values(), strict=True):

@@ -23,8 +23,11 @@ struct TableHeader {
   char decimal_mark = '.';
 
   std::optional<size_t> find(std::string_view name) const {
-    const auto found =
-        std::ranges::find_if(columns, [&](auto cell) { return same_name(cell, name); });
+    const auto found = std::ranges::find_if(columns, [&](std::string_view cell) {
+      std::string joined(cell);
+      std::ranges::replace(joined, ' ', '_');
+      return same_name(joined, name);
+    });
     if (found == columns.end()) return std::nullopt;
     return found - columns.begin();
   }
@@ -138,7 +141,7 @@ void read_kernel_table(std::string_view text, const std::string& source, Measure
   for (size_t line = header->line + 1; line < lines.size(); ++line) {
     Cells cells = split_cells(lines[line], header->separator);
     if (std::ranges::all_of(cells, &std::string_view::empty) || cells[0].starts_with('#') ||
-        cells[0].starts_with("```"))
+        cells[0].starts_with("```") || same_name(cells[0], "total"))
       continue;
     std::string place = fmt::format("{}, line {}", source, line + 1);
     while (cells.size() > header->columns.size() && cells.back().empty()) cells.pop_back();

@@ -17,6 +17,9 @@ namespace {
 /// spread stays near these guesses: within a factor of e to the kSpreadLeeway.
 constexpr ByDoubt kSpreadPriors = {0.05, 0.05, 0.2, 0.2, 0.05, 0.1, 0.1, 0.1, 0.05};
 constexpr double kSpreadLeeway = 0.3;
+/// The model's form was chosen with the published runs in view, so even left out they are easier
+/// than new ones. Ranges must hold this share of them to hold kRangeCoverage of others.
+constexpr double kPublishedCoverage = 0.94;
 
 Traits run_traits(const Run& run) {
   const auto& [model, cluster, job] = run.setting;
@@ -109,7 +112,7 @@ void fit_reach(const std::vector<LeftOutError>& errors, RangeWidths& widths) {
   for (const LeftOutError& one : errors) scaled.push_back(one.error / widths.spread(one.weights));
   std::ranges::sort(scaled);
   const auto held =
-      static_cast<size_t>(std::ceil(kRangeCoverage * static_cast<double>(scaled.size())));
+      static_cast<size_t>(std::ceil(kPublishedCoverage * static_cast<double>(scaled.size())));
   widths.above = std::numeric_limits<double>::infinity();
   for (size_t first = 0; first + held <= scaled.size(); ++first) {
     const double below = std::max(0.0, -scaled[first]);

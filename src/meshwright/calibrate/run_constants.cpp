@@ -44,6 +44,11 @@ constexpr auto kSoftwarePriors = std::to_array<Prior<SoftwareCosts>>({
     {"mxfp8_efficiency", &SoftwareCosts::mxfp8_efficiency, 0.95, 0.08, 1.1},
     {"torch_gemm_efficiency", &SoftwareCosts::torch_gemm_efficiency, 0.92, 0.06, 1},
     {"ep_overlap_launches", &SoftwareCosts::ep_overlap_launches, 50, 0.5, 200},
+    {"ragged_expert_efficiency", &SoftwareCosts::ragged_expert_efficiency, 0.8, 0.4, 1},
+    {"mamba_scan_efficiency", &SoftwareCosts::mamba_scan_efficiency, 0.8, 0.3, 1.2},
+    {"torch_cp_efficiency", &SoftwareCosts::torch_cp_efficiency, 0.8, 0.25, 1},
+    {"sharded_straggle_per_doubling", &SoftwareCosts::sharded_straggle_per_doubling, 0.006, 0.5,
+     0.05},
 });
 
 static_assert(kSoftwarePriors.size() == member_count<SoftwareCosts>());

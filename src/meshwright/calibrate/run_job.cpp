@@ -225,6 +225,7 @@ Job read_run_job(const JsonField& row, const Profile& trainer, const StatedRouti
           .gather_logits = usual.gather_logits,
           .grad_reduce_in_bf16 = usual.grad_reduce_in_bf16,
           .pad_experts = routing.padded,
+          .force_load_balancing = routing.forced,
           // A row is balanced unless it says otherwise.
           .routing_imbalance_given = true};
   read_choice(row, "optimizer", job.optimizer);

@@ -128,7 +128,7 @@ class RunReader {
     const Device& device = run.setting.cluster.device;
     const NumberFormat format = recipe_of(job).mlp_gemms;
     if (is_quantized(format) && !has_gemms(device, format)) {
-      throw Error(fmt::format("precision is {0}, but {1} has no {0} products", row_of(format).name,
+      throw Error(fmt::format("precision is {0}, but {1} has no {0} GEMMs", row_of(format).name,
                               device.name),
                   "correct the precision or the device");
     }
@@ -180,6 +180,10 @@ class RunReader {
   std::set<std::string> noted_;
 };
 
+bool is_blank_or_comment(std::string_view line) {
+  return line.empty() || line.starts_with('#') || line.starts_with("//");
+}
+
 /// A pretty-printed object takes many lines.
 bool continues_row(std::string_view row, std::string_view line) {
   return !line.starts_with('{') &&
@@ -191,7 +195,7 @@ bool continues_row(std::string_view row, std::string_view line) {
 bool is_run_table(std::string_view text) {
   for (std::string_view line : split(text, '\n')) {
     line = trim(line);
-    if (!line.empty() && !line.starts_with('#')) {
+    if (!is_blank_or_comment(line)) {
       return line.starts_with('{') || line.starts_with("[{") || line == "[";
     }
   }
@@ -212,7 +216,7 @@ void read_run_table(std::string_view text, const std::string& source, const std:
     const std::vector<std::string_view> lines = split(text, '\n');
     for (size_t at = 0; at < lines.size(); ++at) {
       std::string row(trim(lines[at]));
-      if (row.empty() || row.starts_with('#')) continue;
+      if (is_blank_or_comment(row)) continue;
       const std::string place = fmt::format("line {}", at + 1);
       while (at + 1 < lines.size() && continues_row(row, trim(lines[at + 1])))
         row.append("\n").append(trim(lines[++at]));

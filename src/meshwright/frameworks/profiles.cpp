@@ -88,6 +88,7 @@ void for_each_member(MaybeConst<Runtime> auto& runtime, auto visit) {
   visit("attention_kernel", runtime.attention_kernel);
   visit("recompute_stops_early", runtime.recompute_stops_early);
   visit("logit_metrics", runtime.logit_metrics);
+  visit("balances_round_robin", runtime.balances_round_robin);
 }
 
 void for_each_member(MaybeConst<RunDefaults> auto& usual, auto visit) {

@@ -154,6 +154,9 @@ struct Runtime {
   /// PyTorch's non-reentrant checkpoint ends a recomputation at the last tensor that was saved.
   bool recompute_stops_early = false;
   int logit_metrics = 0;  ///< Training metrics that each take a log-softmax of the logits.
+  /// Forced load balancing deals the experts out in turn, so those of one token are neighbours.
+  /// Megatron draws random scores instead.
+  bool balances_round_robin = false;
 };
 
 /// What holds for a measured run of this software unless its row says otherwise.

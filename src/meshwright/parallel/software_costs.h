@@ -47,6 +47,16 @@ struct SoftwareCosts {
   /// The host's work, in plain operators, to run a layer's pass as separate pieces on two streams
   /// under --overlap-moe-expert-parallel-comm.
   double ep_overlap_launches = 0;
+  /// An expert's GEMM with block scales where a width is no multiple of 128, against one where both
+  /// are. Transformer Engine then pads the scales, and cannot use its specialised kernels.
+  double ragged_expert_efficiency = 1;
+  /// Mamba's training scan, in Triton, against the estimate from its bytes and GEMMs.
+  double mamba_scan_efficiency = 1;
+  /// Attention to other ranks' keys under PyTorch's own context parallelism, against local keys.
+  double torch_cp_efficiency = 1;
+  /// As straggle_per_doubling and on top of it, for nodes that share shards. They wait for each
+  /// other in every layer, and not only once a step.
+  double sharded_straggle_per_doubling = 0;
 
   bool operator==(const SoftwareCosts&) const = default;
 };
@@ -71,6 +81,10 @@ void for_each_member(MaybeConst<SoftwareCosts> auto& costs, auto visit) {
   visit("mxfp8_efficiency", costs.mxfp8_efficiency);
   visit("torch_gemm_efficiency", costs.torch_gemm_efficiency);
   visit("ep_overlap_launches", costs.ep_overlap_launches);
+  visit("ragged_expert_efficiency", costs.ragged_expert_efficiency);
+  visit("mamba_scan_efficiency", costs.mamba_scan_efficiency);
+  visit("torch_cp_efficiency", costs.torch_cp_efficiency);
+  visit("sharded_straggle_per_doubling", costs.sharded_straggle_per_doubling);
 }
 
 }  // namespace meshwright

@@ -55,9 +55,11 @@ double predict_gemm(const Device& device, const ProductTime& row) {
 double predict_attention(const Device& device, const AttentionTime& row) {
   const double depth = row.head_dim + (row.v_head_dim > 0 ? row.v_head_dim : row.head_dim);
   const double token_bytes = 1.0 * row.batch * row.seq_length * depth * kActivationBytes;
-  return KernelTimer(device).seconds(attention_operator(
-      "", 1.0 * row.batch * row.heads, row.seq_length, mean_keys(row.seq_length, row.window), depth,
-      token_bytes * (row.heads + row.kv_heads)));
+  Operator op = attention_operator("", 1.0 * row.batch * row.heads, row.seq_length,
+                                   mean_keys(row.seq_length, row.window), depth,
+                                   token_bytes * (row.heads + row.kv_heads));
+  op.efficiency = attention_shape_speed(device, depth, row.seq_length, row.window);
+  return KernelTimer(device).seconds(op);
 }
 
 std::vector<double> collective_errors(const Device& device,

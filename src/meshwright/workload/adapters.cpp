@@ -92,18 +92,13 @@ std::vector<Weight> adapter_weights(const WorkContext& context, const Linear& li
 
 void adapt(const WorkContext& context, const Linear& linear, const Weight& shard, double rows,
            LinearPasses& passes) {
-  const auto stream = [&](const char* name, double bytes, double launches) {
-    Operator op = memory_operator(name, bytes, launches);
-    op.efficiency = context.profile.costs.elementwise_efficiency;
-    return op;
-  };
   const auto gemm = [&](double m, double n, double k) {
     return product_operator("adapter", m, n, k, shard.count);
   };
   LinearPasses added;
   if (stores_nf4(context, linear)) {
-    added.forward = added.input_gradient = {
-        stream("dequantize", (kNf4Bytes + kActivationBytes) * shard.elements(), 3)};
+    added.forward = added.input_gradient = {streaming_operator(
+        context, "dequantize", (kNf4Bytes + kActivationBytes) * shard.elements(), 3)};
   }
   const double rank = context.job.lora_rank;
   const double inputs = shard.count * rows * shard.columns;
@@ -113,14 +108,15 @@ void adapt(const WorkContext& context, const Linear& linear, const Weight& shard
     if (!module.is_adapted) continue;
     // The adapter's output is scaled and added; its input's gradient is added to the base's.
     const double outputs = shard.count * rows * module.outputs;
-    const double scaling = context.job.compile ? 0 : 4 * outputs;
-    added.forward = std::move(added.forward) +
-                    Operators{gemm(rows, rank, shard.columns), gemm(rows, module.outputs, rank),
-                              stream("adapter", casts + scaling + 6 * outputs, 3)};
+    const double scaling = context.compiles() ? 0 : 4 * outputs;
+    added.forward =
+        std::move(added.forward) +
+        Operators{gemm(rows, rank, shard.columns), gemm(rows, module.outputs, rank),
+                  streaming_operator(context, "adapter", casts + scaling + 6 * outputs, 3)};
     added.input_gradient =
         std::move(added.input_gradient) +
         Operators{gemm(rows, rank, module.outputs), gemm(rows, shard.columns, rank),
-                  stream("adapter", casts + scaling + 6 * inputs, 3)};
+                  streaming_operator(context, "adapter", casts + scaling + 6 * inputs, 3)};
     added.weight_gradient =
         std::move(added.weight_gradient) +
         Operators{gemm(module.outputs, rank, rows), gemm(rank, shard.columns, rows)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "meshwright/base/units.h"
 
@@ -28,23 +29,29 @@ double distinct_among(double places, double picks) {
 
 }  // namespace
 
-double distinct_places(const Experts& experts, double places) {
+double distinct_places(const Experts& experts, int places, ExpertChoice choice) {
+  if (choice == ExpertChoice::round_robin) {
+    // One place, and one more for each boundary that the token's run of experts crosses.
+    const int held = ceil_div(experts.count, places);
+    return std::min<double>(places,
+                            1 + 1.0 * (experts.top_k - std::gcd(held, experts.top_k)) / held);
+  }
   const double among_all = distinct_among(places, experts.top_k);
   if (experts.groups == 1) return among_all;
   // A token may use only some groups of experts.
   const double open =
-      std::max(1.0 * experts.group_top_k, places * experts.group_top_k / experts.groups);
+      std::max(1.0 * experts.group_top_k, 1.0 * places * experts.group_top_k / experts.groups);
   return std::min(among_all, distinct_among(open, experts.top_k));
 }
 
 FlexExchange flex_exchange(const Cluster& cluster, const Job& job, const Experts& experts, int ep,
-                           int etp, double token_bytes) {
+                           int etp, double token_bytes, ExpertChoice choice) {
   const FlexLibrary& library = job.dispatcher == Dispatcher::hybridep ? kHybridEp : kDeepEp;
   const Interconnect& rates = cluster.device.interconnect;
   const Topology& domain = cluster.device.node;
   const int domains = ceil_div(ep * etp, domain.size());
-  const double rank_copies = distinct_places(experts, ep) * etp;
-  const double domain_copies = distinct_places(experts, domains);
+  const double rank_copies = distinct_places(experts, ep, choice) * etp;
+  const double domain_copies = distinct_places(experts, domains, choice);
 
   const int sms = job.dispatcher_sms > 0 ? job.dispatcher_sms : library.usual_sms;
   const double sm_rate = domains > 1 ? library.forwarding_sm_gb_per_s : library.sm_gb_per_s;

@@ -8,8 +8,11 @@
 
 namespace meshwright {
 
+enum class ExpertChoice { random, round_robin };
+
 /// How many of `places` a token's experts lie in, on average.
-double distinct_places(const Experts& experts, double places);
+double distinct_places(const Experts& experts, int places,
+                       ExpertChoice choice = ExpertChoice::random);
 
 /// One dispatch or combine of 16-bit tokens.
 struct FlexExchange {
@@ -19,6 +22,6 @@ struct FlexExchange {
 
 /// Over a group of `ep` x `etp` neighbours, whose ranks each hold `token_bytes`.
 FlexExchange flex_exchange(const Cluster& cluster, const Job& job, const Experts& experts, int ep,
-                           int etp, double token_bytes);
+                           int etp, double token_bytes, ExpertChoice choice = ExpertChoice::random);
 
 }  // namespace meshwright

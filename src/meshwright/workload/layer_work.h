@@ -86,6 +86,14 @@ struct WorkContext {
   }
 };
 
+/// A fused kernel that only reads and writes `bytes`, such as a cast or a sum.
+inline Operator streaming_operator(const WorkContext& context, const char* name, double bytes,
+                                   double launches = 1) {
+  Operator op = memory_operator(name, bytes, launches);
+  op.efficiency = context.profile.costs.elementwise_efficiency;
+  return op;
+}
+
 /// One rank's shard of `count` equal parameters.
 struct Weight {
   double rows = 0;

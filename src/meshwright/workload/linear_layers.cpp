@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "meshwright/workload/layer_builder.h"
@@ -45,11 +46,28 @@ double training_speedup(const WorkContext& context, NumberFormat format) {
   return std::min(costs.fp8_training_efficiency * speedup, 1 / measured);
 }
 
+/// Whether the scales of a matrix fill the tiles of 128 in which the kernels read them.
+bool fills_scale_tiles(double inputs, double outputs) {
+  constexpr double kScaleTile = 128;
+  return std::fmod(inputs, kScaleTile) == 0 && std::fmod(outputs, kScaleTile) == 0;
+}
+
+/// Of a linear layer's GEMMs in this trainer, against the plain kernels of their shapes.
+double gemm_efficiency(const WorkContext& context, const Linear& linear, double inputs,
+                       double outputs, double count) {
+  const SoftwareCosts& costs = context.profile.costs;
+  const NumberFormat format = context.recipe().gemms(linear.role);
+  double efficiency = count > 1 ? costs.grouped_product_efficiency : 1;
+  if (!context.profile.runtime.has_fused_kernels) efficiency *= costs.torch_gemm_efficiency;
+  if (is_quantized(format)) efficiency *= training_speedup(context, format);
+  if (linear.experts > 0 && has_block_scales(format) && !fills_scale_tiles(inputs, outputs))
+    efficiency *= costs.ragged_expert_efficiency;
+  return efficiency;
+}
+
 /// A memory-bound kernel for each of `count` matrices.
 Operators stream_of(const WorkContext& context, const char* name, double bytes, double count) {
-  Operator op = memory_operator(name, bytes, 1 + kLaunchesPerExpert * (count - 1));
-  op.efficiency = context.profile.costs.elementwise_efficiency;
-  return {op};
+  return {streaming_operator(context, name, bytes, 1 + kLaunchesPerExpert * (count - 1))};
 }
 
 }  // namespace
@@ -58,13 +76,11 @@ LayerBuilder::Products LayerBuilder::products(const Linear& linear, double rows,
                                               double outputs, double count) const {
   const bool fused = context_.fused_kernels();
   const NumberFormat format = context_.recipe().gemms(linear.role);
+  const double efficiency = gemm_efficiency(context_, linear, inputs, outputs, count);
   const auto product = [&](double m, double n, double k, double result_bytes) {
     Operator op = product_operator(linear.name, m, n, k, count, format, result_bytes);
     op.launches = (fused ? kModuleLaunches : 1) + kLaunchesPerExpert * (count - 1);
-    if (count > 1) op.efficiency = context_.profile.costs.grouped_product_efficiency;
-    if (!context_.profile.runtime.has_fused_kernels)
-      op.efficiency *= context_.profile.costs.torch_gemm_efficiency;
-    if (is_quantized(format)) op.efficiency *= training_speedup(context_, format);
+    op.efficiency = efficiency;
     return Operators{op};
   };
   const auto stream = [&](const char* name, double bytes) {

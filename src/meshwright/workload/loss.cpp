@@ -81,8 +81,8 @@ void add_cross_entropy(LayerBuilder& builder, const Weight& head) {
   builder.elementwise("cross entropy", bytes.forward * logits, bytes.backward * logits,
                       bytes.launches * parts);
   if (const int metrics = context.profile.runtime.logit_metrics; metrics > 0) {
-    // Autocast widens the logits for each, and a log-softmax reads and writes them in fp32.
-    builder.elementwise("metrics", metrics * (6 + 8) * logits, 0, 6.0 * metrics);
+    // Each takes a log-softmax in 16 bits, which autocast then widens for the likelihood.
+    builder.elementwise("metrics", metrics * (4 + 6) * logits, 0, 6.0 * metrics);
   }
   if (parts == 1) {
     builder.save(bytes.saved * logits);

@@ -32,6 +32,7 @@ class UnitTransfers {
         !is_root && (sharding_.by != Sharder::deepspeed || context_.strategy.overlap.grad_reduce);
     const bool regathers = sharding_.shards_weights && sharding_.reshards && !stays_gathered;
 
+    if (sharding_.reduces_each_pass()) keep_pace_with_slowest();
     if (sharding_.gathers_each_pass()) prepare_weights(layer_.forward);
     if (regathers) prepare_weights(layer_.backward);
     if (sharding_.reduces_each_pass()) reduce(reduces_beside);
@@ -52,6 +53,22 @@ class UnitTransfers {
   void for_each_part(auto visit) const {
     visit(size_.dense, sharding_.dense);
     visit(size_.expert, sharding_.expert);
+  }
+
+  /// Ranks that exchange shards in every layer run each layer at the pace of the slowest.
+  void keep_pace_with_slowest() {
+    const double hosts = 1.0 * sharding_.dense.shards * context_.strategy.tp /
+                         context_.cluster.devices_in(Tier::host);
+    if (hosts <= 1) return;
+    const double slowdown =
+        1 + context_.profile.costs.sharded_straggle_per_doubling * std::log2(hosts);
+    for (Operators* pass : {&layer_.forward, &layer_.backward}) {
+      for (Operator& op : *pass) {
+        if (op.is_transfer()) continue;
+        op.efficiency /= slowdown;
+        op.seconds *= slowdown;
+      }
+    }
   }
 
   double trained_shard() const {
@@ -82,9 +99,8 @@ class UnitTransfers {
   /// FSDP2 copies each weight out of the gathered buffer, and quantized copies cannot be cached.
   void prepare_weights(Operators& pass) const {
     const double copied = sharding_.by == Sharder::fsdp2 ? 2 * size_.gathered_bytes() : 0;
-    Operator op = memory_operator("unshard", copied + 2 * size_.quantized_bytes, kUnitLaunches);
-    op.efficiency = context_.profile.costs.elementwise_efficiency;
-    pass.insert(pass.begin(), op);
+    const double bytes = copied + 2 * size_.quantized_bytes;
+    pass.insert(pass.begin(), streaming_operator(context_, "unshard", bytes, kUnitLaunches));
   }
 
   void gather(Operators& pass, bool beside) const {

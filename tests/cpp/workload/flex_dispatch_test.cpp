@@ -1,5 +1,7 @@
 #include "meshwright/workload/flex_dispatch.h"
 
+#include <set>
+
 #include <gtest/gtest.h>
 
 #include "meshwright/cluster/request.h"
@@ -41,6 +43,26 @@ TEST(FlexDispatch, ATokenTravelsOnceToEachPlaceThatItsGroupsAllow) {
   grouped.groups = 8;
   grouped.group_top_k = 4;
   EXPECT_LT(distinct_places(grouped, 8), 4);
+}
+
+TEST(FlexDispatch, RoundRobinRoutingReachesThePlacesThatDealingTheExpertsOutReaches) {
+  for (const int count : {48, 256, 384}) {
+    for (const int top_k : {1, 6, 8, 22}) {
+      for (const int places : {1, 2, 8, 16}) {
+        double reached = 0;
+        for (int token = 0; token < count; ++token) {
+          std::set<int> own;
+          for (int pick = 0; pick < top_k; ++pick)
+            own.insert((token * top_k + pick) % count / (count / places));
+          reached += static_cast<double>(own.size());
+        }
+        EXPECT_DOUBLE_EQ(
+            distinct_places({.count = count, .top_k = top_k}, places, ExpertChoice::round_robin),
+            reached / count)
+            << count << ' ' << top_k << ' ' << places;
+      }
+    }
+  }
 }
 
 }  // namespace

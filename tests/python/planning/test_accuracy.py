@@ -31,15 +31,40 @@ def write_table(folder, rows):
 
 def test_step_times_of_a_new_source_are_no_worse_than_documented(left_out):
     assert left_out.summary.overall.runs == 596
-    assert left_out.summary.overall.mean_error <= 0.072
+    assert left_out.summary.overall.mean_error <= 0.058
 
 
 def test_step_times_of_a_new_model_are_no_worse_than_documented():
     result = meshwright.validate([TABLE], leave_models_out=True)
-    assert result.summary.overall.mean_error <= 0.062
-    assert mean_error(result, "bridge") <= 0.108
-    assert mean_error(result, "llm-foundry", "torchtitan", "automodel") <= 0.068
-    assert mean_error(result, "dgxc", "selene", "simumax-b200") <= 0.028
+    assert result.summary.overall.mean_error <= 0.048
+    assert mean_error(result, "bridge") <= 0.074
+    assert mean_error(result, "llm-foundry", "torchtitan", "automodel") <= 0.047
+    assert mean_error(result, "dgxc", "selene", "simumax-b200") <= 0.023
+
+
+def predicted_seconds(folder, part_of_id, *changes):
+    row = next(row for row in ROWS if part_of_id in row["id"])
+    runs = meshwright.validate([write_table(folder, [row | change for change in changes])]).runs
+    return [run.step_seconds for run in runs]
+
+
+def test_only_round_robin_balancing_shortens_the_way_to_the_experts(tmp_path):
+    routings = {"moe_routing": "forced balance"}, {"moe_routing": "dropless", "routing_imbalance": 1}
+    forced, even = predicted_seconds(tmp_path, "automodel/qwen3-30b", *routings)
+    assert forced < 0.9 * even
+    forced, even = predicted_seconds(tmp_path, "qwen3-30b-a3b/h100-sxm-w16-ep16", *routings)
+    assert forced == even
+
+
+def test_only_block_scales_make_a_narrower_expert_slower(tmp_path):
+    model = next(row["model"] for row in ROWS if row["family"] == "moe-modelzoo")
+    for precision, is_slower in [("mxfp8", True), ("bf16", False)]:
+        changes = [
+            {"model": model | {"layers": 8, "expert_ffn": width}, "precision": precision}
+            for width in (1536 - 32, 1536)
+        ]
+        ragged, whole = predicted_seconds(tmp_path, "qwen3-30b-a3b/gb200-w8-ep8", *changes)
+        assert (ragged > 1.03 * whole) == is_slower
 
 
 def test_memory_is_no_worse_than_documented(left_out):

@@ -117,6 +117,30 @@ def test_a_table_of_kernels_is_read_as_a_spreadsheet_saves_it(tmp_path):
     assert fitted["gemm_efficiency"] == pytest.approx(0.5, rel=0.03)
 
 
+def test_attention_under_a_window_is_fitted_as_a_plan_predicts_it(tmp_path):
+    """The kernel's tiles overhang a short window, so it runs far below the rate of full attention."""
+
+    def fitted_efficiency(window, keys):
+        microseconds = 2 * 64 * 65536 * keys * 256 / (0.5 * 989e6)
+        table = tmp_path / "attention.csv"
+        row = f"1,65536,64,8,128,{window},{microseconds}\n"
+        header = "Batch,Seq,Heads,Kv Heads,Head Dim,Window,Microseconds\n"
+        table.write_text(f"{header}{5 * row}Total,,,,,,{5 * microseconds}\n")
+        result = meshwright.calibrate([table], device="h100-sxm", output=tmp_path / "device.json")
+        return {constant.name: constant.after for constant in result.fitted}["attention_efficiency"]
+
+    # A query pays for 200 more keys than it sees, and under a window for about 450 more again.
+    assert fitted_efficiency(1024, 1024 + 650) == pytest.approx(
+        fitted_efficiency(0, 32768 + 200), rel=0.04
+    )
+
+
+def test_a_run_table_may_have_comments(tmp_path):
+    table = tmp_path / "runs.jsonl"
+    table.write_text(f"// ours\n# and theirs\n{json.dumps(ROW)}\n// the end\n")
+    assert len(meshwright.validate([table]).runs) == 1
+
+
 @pytest.mark.parametrize(
     ("text", "phrases"),
     [

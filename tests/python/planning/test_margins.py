@@ -63,7 +63,7 @@ def test_time_is_realistic_and_memory_balanced():
     def simulated(**options):
         return meshwright.simulate("qwen3-30b-a3b", **MOE, ep=8, pp=2, **options)
 
-    usual, balanced, skewed = (simulated(routing_imbalance=x) for x in (None, 1, 1.33))
+    usual, balanced, skewed = (simulated(routing_imbalance=x) for x in (None, 1, 1.35))
     assert balanced.step_seconds < usual.step_seconds == skewed.step_seconds
     assert usual.peak_memory_gib == pytest.approx(balanced.peak_memory_gib, rel=1e-12)
     assert skewed.peak_memory_gib > usual.peak_memory_gib + 1

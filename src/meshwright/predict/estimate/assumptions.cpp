@@ -62,8 +62,8 @@ void describe_plain_layers(const WorkContext& context, Sentences& said) {
   said.push_back(fmt::format("Layers are {}, {}, and the loss holds {}.", kernels, weights, loss));
   said.emplace_back(
       context.sharder() == Sharder::fsdp2
-          ? "Kernels are priced at Megatron's rates. Most published runs on PyTorch's FSDP took "
-            "longer than predicted, above all at long sequences."
+          ? "Kernel speeds are fitted to published runs on PyTorch's FSDP, most of them of dense "
+            "models."
           : "No run of this kind was among the measured ones.");
 }
 
@@ -88,10 +88,10 @@ void describe_model(const WorkContext& context, Sentences& said) {
   if (context.model.experts && job.pad_experts) {
     said.emplace_back("Every expert is padded to an equal share of the tokens.");
   } else if (context.model.experts && job.has_free_routing()) {
-    said.push_back(
-        fmt::format("Time is priced at a routing imbalance of {:.3g}, from measured dropless runs, "
-                    "and memory at balanced routing (--routing-imbalance).",
-                    free_routing_imbalance(context.profile.costs, context.strategy.ep)));
+    said.push_back(fmt::format(
+        "Time is modelled at a routing imbalance of {:.3g}, from measured dropless runs, "
+        "and memory at balanced routing (--routing-imbalance).",
+        free_routing_imbalance(context.profile.costs, context.strategy.ep)));
   } else if (context.model.experts && job.routing_imbalance == 1) {
     said.emplace_back("Routing is perfectly balanced.");
   } else if (context.model.experts) {
@@ -115,7 +115,7 @@ void describe_schedule(const WorkContext& context, Sentences& said) {
   if (!ends_share_a_rank(strategy) &&
       (context.model.tied_embeddings || context.model.mtp_layers > 0)) {
     said.emplace_back(
-        "That needs the copies of the embedding untied, so they are priced as untied.");
+        "That needs the copies of the embedding untied, so they are modelled as untied.");
   }
 }
 
@@ -178,8 +178,8 @@ void describe_optimizer(const WorkContext& context, Sentences& said) {
   const Job& job = context.job;
   const Runtime& runtime = context.profile.runtime;
   if (job.optimizer == Optimizer::muon) {
-    constexpr std::array kWays = {"with full products, one whole matrix at a time",
-                                  "with full products, on each tensor-parallel shard",
+    constexpr std::array kWays = {"with full GEMMs, one whole matrix at a time",
+                                  "with full GEMMs, on each tensor-parallel shard",
                                   "in batches, in the Gram form where that pays"};
     said.push_back(fmt::format("Muon takes 5 Newton-Schulz steps {}; no measured run uses it.",
                                kWays.at(static_cast<size_t>(runtime.muon))));

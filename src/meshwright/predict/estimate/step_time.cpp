@@ -37,20 +37,20 @@ struct BesideSends {
     send_stretch = 1 / clash.stream_speed(slowed);
     pass_delay = send_stretch * clash.pass_delay / slowed;
   }
-};
 
-/// A stage sends activations on and gradients back in turn. A message that outlasts the next pass
-/// shares its uplink with the next message. Returns what that adds to each.
-double sends_meeting(const PricedStage& stage, const Lockstep& onward, const Lockstep& back,
-                     double on_links, double held) {
-  double shared = 0;
-  for (const double pass : {stage.forward.seconds, stage.backward.seconds})
-    shared += std::max(0.0, on_links - pass / (1 - held));  // All of the pass is slowed.
-  if (shared == 0) return 0;
-  // Pairs that cross nodes all start in the first, so these share links as the real ones do.
-  const double speed = onward.speeds_beside(Collective::send, back, Collective::send).own;
-  return std::min(shared, on_links) * (1 / speed - 1);
-}
+  /// A stage sends activations on and gradients back in turn. A message that outlasts the next pass
+  /// shares its uplink with the next message. Returns what that adds to each.
+  static double meeting_delay(const PricedStage& stage, const Lockstep& onward,
+                              const Lockstep& back, double on_links, double held) {
+    double shared = 0;
+    for (const double pass : {stage.forward.seconds, stage.backward.seconds})
+      shared += std::max(0.0, on_links - pass / (1 - held));  // All of the pass is slowed.
+    if (shared == 0) return 0;
+    // Pairs that cross nodes all start in the first, so these share links as the real ones do.
+    const double speed = onward.speeds_beside(Collective::send, back, Collective::send).own;
+    return std::min(shared, on_links) * (1 / speed - 1);
+  }
+};
 
 }  // namespace
 
@@ -85,8 +85,8 @@ std::vector<StageTime> stage_times(const WorkContext& context, const PassTimer& 
         pairs.timer().seconds(Collective::send, bytes) + (beside.send_stretch - 1) * on_links;
     if (const int back = pipeline.schedule.rank_of(std::max(index - 1, 0));
         overlaps && back != from) {
-      send += sends_meeting(pipeline.stages[index], pairs, timer.group_timers().pairs(from, back),
-                            on_links, held);
+      send += BesideSends::meeting_delay(pipeline.stages[index], pairs,
+                                         timer.group_timers().pairs(from, back), on_links, held);
     }
     const double holds = held * send + beside.pass_delay * on_links;
     times[index].forward += holds;

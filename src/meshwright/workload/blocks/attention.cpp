@@ -42,7 +42,9 @@ void add_attention_inputs(LayerBuilder& builder, const blocks::Attention& block)
   }
   const double qkv =
       context.tokens() * (shape.query_width() + own_kv_heads * (shape.qk_dim + shape.v_dim));
-  builder.elementwise("split heads", 4 * qkv, 4 * qkv, 2);
+  // PyTorch's kernels read queries, keys and values as views, and only their gradients are joined.
+  builder.elementwise("split heads", context.profile.runtime.has_fused_kernels ? 4 * qkv : 0,
+                      4 * qkv, 2);
   builder.save(qkv * kActivationBytes);
 
   const auto norm = [&](double heads, double size) {

@@ -51,8 +51,8 @@ class AttentionRing {
     const double partial = output + share_.tokens() * shape_.heads * kLogSumExpBytes;
     const double message = passes_kv ? cache_bytes(block_tokens_) : query_bytes();
     BlockCache attention{
-        .operators = {streaming("append to cache",
-                                2 * share_.tokens() * cache_width_ * kActivationBytes)},
+        .operators = {streaming_operator(context_, "append to cache",
+                                         2 * share_.tokens() * cache_width_ * kActivationBytes)},
         .cache_bytes = cache_bytes(kept_tokens_),
         .buffer_bytes = ranks_ > 1 ? 2 * message + (passes_kv ? 1 : 2) * ranks_ * partial : 0};
     Operators& ops = attention.operators;
@@ -71,7 +71,7 @@ class AttentionRing {
       ops.push_back(
           collective_operator("cp", Collective::all_to_all, GroupKind::cp, ranks_ * partial));
     }
-    ops.push_back(streaming("merge outputs", ranks_ * partial + output));
+    ops.push_back(streaming_operator(context_, "merge outputs", ranks_ * partial + output));
     return attention;
   }
 
@@ -80,12 +80,6 @@ class AttentionRing {
     return share_.cached_sequences * tokens * cache_width_ * kActivationBytes;
   }
   double query_bytes() const { return share_.tokens() * shape_.query_width() * kActivationBytes; }
-
-  Operator streaming(const char* name, double bytes) const {
-    Operator op = memory_operator(name, bytes);
-    op.efficiency = context_.profile.costs.elementwise_efficiency;
-    return op;
-  }
 
   Operator step_setup() const {
     return {.name = "ring step set-up",

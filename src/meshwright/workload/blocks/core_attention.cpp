@@ -1,7 +1,6 @@
 #include "meshwright/workload/blocks/core_attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace meshwright {
@@ -11,14 +10,6 @@ namespace {
 constexpr double kBackwardAttentionFlops = 2.5;
 // Transformer Engine chooses a back end and builds its arguments at every call.
 constexpr double kAttentionLaunches = 6;
-
-// Fitted to forward kernels on Hopper and Blackwell, from ai-dynamo/aiconfigurator. A window adds
-// this many keys to a query's own and its start-up, since their large tiles overhang both edges.
-constexpr double kWindowEdgeKeys = 500;
-constexpr double kWindowStartKeys = 300;
-// The time of a FLOP with heads of 256, and on Blackwell with heads of 64.
-constexpr double kWideHeadTime = 0.78;
-constexpr double kNarrowHeadTime = 1.2;
 
 /// The bytes of one rank's tensors, for one micro-batch.
 struct AttentionBytes {
@@ -40,41 +31,21 @@ struct BothPasses {
   Operators backward;
 };
 
-Operator streaming(const WorkContext& context, const char* name, double bytes, double launches) {
-  Operator op = memory_operator(name, bytes, launches);
-  op.efficiency = context.profile.costs.elementwise_efficiency;
-  return op;
-}
-
-/// Of the trainer's kernel against the one that the device's rate was measured with.
-double attention_kernel_efficiency(const WorkContext& context, const HeadShape& shape) {
-  const AttentionKernel kernel = context.profile.runtime.attention_kernel;
-  if (kernel == AttentionKernel::tuned) return 1;
-  const SoftwareCosts& costs = context.profile.costs;
-  // Hopper and the data-centre Blackwells each brought matrix instructions that it does not use.
-  const int major = static_cast<int>(cuda_capability(context.cluster.device));
-  const double flash2 =
-      std::pow(costs.flash2_efficiency, major == 9 || major == 10 ? major - 8 : 0);
-  constexpr double kLargestFlash1Head = 128;
-  const bool is_first = kernel == AttentionKernel::flash1 && shape.kv_heads == shape.heads &&
-                        shape.qk_dim <= kLargestFlash1Head;
-  return flash2 * (is_first ? costs.flash1_efficiency : 1);
-}
-
 BothPasses flash_attention(const WorkContext& context, const HeadShape& shape,
                            const AttentionBlock& block, const AttentionBytes& bytes) {
   Operator forward =
       attention_operator("attention", block.heads, block.queries, block.keys,
                          shape.qk_dim + shape.v_dim, bytes.query + bytes.key_value + bytes.output);
   forward.launches = context.fused_kernels() ? kAttentionLaunches : 2;
-  forward.efficiency = block.speed * attention_kernel_efficiency(context, shape);
+  forward.efficiency = block.speed * trainer_attention_speed(context, shape);
   Operator backward = forward;
   backward.flops *= kBackwardAttentionFlops;
   backward.bytes *= 2;
   backward.efficiency *= context.profile.costs.attention_backward_efficiency;
   // Query gradients are summed in fp32, which is zeroed before and cast after.
   return {{forward},
-          {backward, streaming(context, "attention sums", 5 * bytes.query + 2 * bytes.output, 1)}};
+          {backward,
+           streaming_operator(context, "attention sums", 5 * bytes.query + 2 * bytes.output, 1)}};
 }
 
 /// Attention that writes every score, the masked ones too, to memory.
@@ -115,9 +86,9 @@ void add_ring_attention(LayerBuilder& builder, const HeadShape& shape, Attention
                                          static_cast<int>(beside.size()))} +
            beside;
   };
-  const Operators merge = {streaming(context, "merge outputs", 3 * bytes.output, 4)};
+  const Operators merge = {streaming_operator(context, "merge outputs", 3 * bytes.output, 4)};
   const Operators sum = {
-      streaming(context, "sum gradients", 3 * (bytes.query + bytes.key_value), 4)};
+      streaming_operator(context, "sum gradients", 3 * (bytes.query + bytes.key_value), 4)};
   BothPasses ring;
   for (int step = 0; step < cp; ++step) {
     const bool last = step == cp - 1;
@@ -138,28 +109,6 @@ void add_head_exchange(LayerBuilder& builder, GroupKind group, double bytes) {
 }
 
 }  // namespace
-
-double mean_keys(double seq_length, double window) {
-  if (window <= 0 || window >= seq_length) return (seq_length + 1) / 2;
-  return window - window * (window - 1) / (2 * seq_length);
-}
-
-double attention_shape_speed(const Device& device, double depth, double seq_length, double window) {
-  constexpr double kHopper = 9;
-  constexpr double kBlackwell = 10;
-  const double capability = cuda_capability(device);
-  if (capability < kHopper) return 1;
-  // From 1 at the one depth to `time` at the other.
-  const auto toward = [depth](double from, double to, double time) {
-    return 1 + (time - 1) * std::clamp((depth - from) / (to - from), 0.0, 1.0);
-  };
-  // Heads wider than 256 are not measured, and get no such gain.
-  double time = depth <= 512 ? toward(320, 512, kWideHeadTime) : 1;
-  if (capability >= kBlackwell) time *= toward(256, 128, kNarrowHeadTime);
-  if (window > 0 && window < seq_length)
-    time *= 1 + kWindowEdgeKeys / (mean_keys(seq_length, window) + kWindowStartKeys);
-  return 1 / time;
-}
 
 void add_core_attention(LayerBuilder& builder, const HeadShape& shape, int window) {
   const WorkContext& context = builder.context();

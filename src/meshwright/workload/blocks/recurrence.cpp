@@ -65,7 +65,9 @@ void add_recurrence(LayerBuilder& builder, const Recurrence& recurrence) {
         token_bytes * (scan.input_width() + scan.heads * (2 * scan.key_dim + scan.value_dim));
     builder.elementwise("split heads", moved, moved + token_bytes * scan.input_width(), 6);
   }
-  const Operator forward = kernels.scan(scan);
+  Operator forward = kernels.scan(scan);
+  if (scan.kind == Scan::Kind::mamba)
+    forward.seconds /= context.profile.costs.mamba_scan_efficiency;
   builder.step({forward}, {scaled(forward, kBackwardScan)});
   builder.save(token_bytes * saved_by_scan(scan));
   // The state at the start of each chunk and its gradient, and the gradients of the inputs.
@@ -104,9 +106,7 @@ BlockCache describe_recurrent_state(const InferencePass& pass, const Recurrence&
       .cache_bytes = kept,
       .replaces = {"convolution", "scan"}};
   if (decodes) {
-    Operator update = memory_operator("scan", 2 * kept);
-    update.efficiency = pass.context.profile.costs.elementwise_efficiency;
-    cache.operators.push_back(update);
+    cache.operators.push_back(streaming_operator(pass.context, "scan", 2 * kept));
     return cache;
   }
   cache.operators.push_back(kernels.prefill_scan(scan));

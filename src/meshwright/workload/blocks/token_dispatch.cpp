@@ -15,6 +15,12 @@ constexpr double kPermuteLaunches = 3;
 // The backward pass has twice the forward pass's GEMMs.
 constexpr double kForwardShareOfGemms = 1.0 / 3;
 
+ExpertChoice choice_of(const WorkContext& context) {
+  return context.job.force_load_balancing && context.profile.runtime.balances_round_robin
+             ? ExpertChoice::round_robin
+             : ExpertChoice::random;
+}
+
 }  // namespace
 
 TokenDispatch::TokenDispatch(LayerBuilder& builder, const Experts& experts, double token_bytes)
@@ -81,8 +87,9 @@ Operators TokenDispatch::exchange(double share) const {
     return {
         collective_operator("ep", Collective::all_to_all, GroupKind::ep, bytes * experts_.top_k)};
   }
-  const FlexExchange flex = flex_exchange(context_.cluster, context_.job, experts_, strategy_.ep,
-                                          strategy_.etp, token_bytes_ * imbalance_);
+  const FlexExchange flex =
+      flex_exchange(context_.cluster, context_.job, experts_, strategy_.ep, strategy_.etp,
+                    token_bytes_ * imbalance_, choice_of(context_));
   return {
       {.name = "dispatch kernel",
        .kind = OperatorKind::paced,
@@ -129,8 +136,9 @@ void TokenDispatch::exchange_tokens(Collective if_gathering) {
 void TokenDispatch::gather_locally(Collective collective) {
   if (uses(Dispatcher::allgather)) return;
   if (uses_flex()) {
-    const double arrived =
-        token_bytes_ * distinct_places(experts_, strategy_.ep) * strategy_.etp * imbalance_;
+    const double arrived = token_bytes_ *
+                           distinct_places(experts_, strategy_.ep, choice_of(context_)) *
+                           strategy_.etp * imbalance_;
     // HybridEP permutes within its own call.
     builder_.elementwise("permute", arrived + received_bytes_, arrived + received_bytes_,
                          uses(Dispatcher::hybridep) ? 1 : kPermuteLaunches);
