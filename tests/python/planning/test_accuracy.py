@@ -49,7 +49,10 @@ def predicted_seconds(folder, part_of_id, *changes):
 
 
 def test_only_round_robin_balancing_shortens_the_way_to_the_experts(tmp_path):
-    routings = {"moe_routing": "forced balance"}, {"moe_routing": "dropless", "routing_imbalance": 1}
+    routings = (
+        {"moe_routing": "forced balance"},
+        {"moe_routing": "dropless", "routing_imbalance": 1},
+    )
     forced, even = predicted_seconds(tmp_path, "automodel/qwen3-30b", *routings)
     assert forced < 0.9 * even
     forced, even = predicted_seconds(tmp_path, "qwen3-30b-a3b/h100-sxm-w16-ep16", *routings)

@@ -118,7 +118,7 @@ def test_a_table_of_kernels_is_read_as_a_spreadsheet_saves_it(tmp_path):
 
 
 def test_attention_under_a_window_is_fitted_as_a_plan_predicts_it(tmp_path):
-    """The kernel's tiles overhang a short window, so it runs far below the rate of full attention."""
+    """The kernel's tiles overhang a short window, so it runs far below its usual rate."""
 
     def fitted_efficiency(window, keys):
         microseconds = 2 * 64 * 65536 * keys * 256 / (0.5 * 989e6)
