@@ -131,8 +131,8 @@ def test_two_levels_of_cp_beat_one_ring_across_hosts(answer):
 @pytest.mark.parametrize(
     ("device", "job", "phrase"),
     [
-        ("h100-sxm", f"{DENSE} --precision mxfp8", "no mxfp8 products"),
-        ("l40s", f"{DENSE} --precision fp8 --fp8-recipe blockwise", "no blockwise fp8 products"),
+        ("h100-sxm", f"{DENSE} --precision mxfp8", "no mxfp8 GEMMs"),
+        ("l40s", f"{DENSE} --precision fp8 --fp8-recipe blockwise", "no blockwise fp8 GEMMs"),
         ("b200-sxm", f"{DENSE} --fp8-param-gather", "needs quantized weights"),
         ("b200-sxm", f"{DENSE} --precision mxfp8 --seq-length 4112", "multiple of 32"),
         ("b200-sxm", "qwen3-30b-a3b --precision mxfp8 --devices 16 --etp 16", "32 must divide"),
