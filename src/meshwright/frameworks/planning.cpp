@@ -35,10 +35,11 @@ Plan make_plan(const Setting& setting, Estimator& estimator, Strategy strategy,
   return plan;
 }
 
-std::optional<Plan> fastest_plan(const Setting& setting, const StrategyChoices& choices,
-                                 int threads) {
+std::optional<Plan> first_plan(const Setting& setting, const StrategyChoices& choices,
+                               int threads) {
   const Space space = space_of(setting, choices);
-  SearchResult found = search(space, space.branches().legal, {.threads = threads});
+  SearchResult found =
+      search(space, space.branches().legal, {.threads = threads, .breaks_ties = true});
   if (found.best.empty()) return std::nullopt;
   Estimator estimator = estimator_of(setting);
   Candidate& best = found.best.front();

@@ -34,8 +34,7 @@ void write_launch(const Setting& setting, Plan& plan);
 /// Adds to a predicted strategy what is needed to launch it.
 Plan make_plan(const Setting& setting, Estimator& estimator, Strategy strategy,
                Prediction prediction);
-/// The fastest plan that fits, by a full search. Absent if the choices leave none.
-std::optional<Plan> fastest_plan(const Setting& setting, const StrategyChoices& choices,
-                                 int threads);
+/// The plan that `plan` would rank first, ties included. Absent if the choices leave none.
+std::optional<Plan> first_plan(const Setting& setting, const StrategyChoices& choices, int threads);
 
 }  // namespace meshwright

@@ -152,7 +152,7 @@ class WayFinder {
     const bool is_other = attempt.job.framework != given_.job.framework;
     if (is_other && !warnings.empty()) return {};
     if (!rules_of(setting).job_problems().empty()) return {};
-    std::optional<Plan> best = fastest_plan(setting, attempt.choices, threads_);
+    std::optional<Plan> best = first_plan(setting, attempt.choices, threads_);
     if (!best || (is_other && !best->model_gaps.empty())) return {};
     return WayToFit{.options = attempt.options, .job = setting.job, .plan = std::move(*best)};
   }

@@ -16,7 +16,7 @@ namespace {
 std::optional<Plan> best_with_swap(Setting setting, const PlanRequest& request) {
   if (setting.job.swap_optimizer || !profile_of(setting.job).can.swap_optimizer) return {};
   setting.job.swap_optimizer = true;
-  return fastest_plan(setting, request.choices, request.threads);
+  return first_plan(setting, request.choices, request.threads);
 }
 
 /// For a strategy that fits, but without the room that a plan keeps.
