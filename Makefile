@@ -18,7 +18,8 @@ JUDGES := $(MEGATRON) .venv/judges/torchtitan-0.4 \
   $(if $(filter --run-all,$(PYTEST_ARGS)),$(SLOW_JUDGES))
 TWO_DEVICES := --device h100-sxm --nodes 1 --devices-per-node 2 --seq-length 64 \
   --global-batch-size 8 --top 1
-CXX_FILES = $(shell find src cli python tests benchmarks examples -name '*.cpp' -o -name '*.h')
+FORMATTED = $(shell find src cli python web tests benchmarks examples \
+  -name '*.cpp' -o -name '*.h' -o -name '*.js')
 
 BUILD_PACKAGES := g++ cmake ninja-build nlohmann-json3-dev libfmt-dev libutfcpp-dev libxxhash-dev \
   libyaml-cpp-dev
@@ -29,10 +30,11 @@ CLANG_PACKAGES := clang clang-format clang-tidy libclang-rt-dev libomp-dev
 CONFIGURE = cmake -S . --log-level=WARNING $(if $(shell command -v ninja),-G Ninja)
 WITH_PYTHON := -DMESHWRIGHT_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 BUILD := cmake --build
+WITH_EMSCRIPTEN := scripts/with-emscripten $(CURDIR)/build-web/emscripten
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: demo command library modules test train megatron lint format sanitized sanitize fuzz benchmarks \
-  bundle docs test-install help clean build-packages test-packages clang-packages
+  web test-web bundle docs test-install help clean build-packages test-packages clang-packages
 
 demo: command ## Plan DeepSeek-V3 on 2,048 H800s. Needs no Python.
 	build/meshwright plan deepseek-v3 --device h800 --nodes 256 \
@@ -71,8 +73,18 @@ megatron: command $(MEGATRON) ## Plan a tiny dense model and a tiny MoE, and tra
 	build/meshwright plan examples/moe-config.json $(TWO_DEVICES) --ep 2 --output build/moe-plan.json
 	PYTHONPATH=examples $(RUN) megatron_on_cpu --text README.md build/dense-plan.json build/moe-plan.json
 
+web: build-packages build-web/yaml-cpp ## Build the planner for a browser, into build-web/site.
+	$(WITH_EMSCRIPTEN) emcmake $(CONFIGURE) -B build-web \
+	  -DMESHWRIGHT_YAML_SOURCE=$(CURDIR)/build-web/yaml-cpp
+	$(WITH_EMSCRIPTEN) $(BUILD) build-web
+	@echo "Open $(CURDIR)/build-web/site/index.html"
+
+test-web: web command $(ENVIRONMENT) ## Test the page in headless Chromium, against the command.
+	@scripts/install-packages chromium
+	$(RUN) pytest -q tests/web $(PYTEST_ARGS)
+
 lint: clang-packages modules ## Run clang-format, ruff, mypy and clang-tidy.
-	@clang-format --dry-run -Werror $(CXX_FILES)
+	@clang-format --dry-run -Werror $(FORMATTED)
 	$(RUN) ruff format --check
 	$(RUN) ruff check
 	$(RUN) mypy
@@ -81,7 +93,7 @@ lint: clang-packages modules ## Run clang-format, ruff, mypy and clang-tidy.
 	scripts/clang-tidy-all build-lint $(JOBS)
 
 format: clang-packages $(ENVIRONMENT) ## Format all code in place.
-	@clang-format -i $(CXX_FILES)
+	@clang-format -i $(FORMATTED)
 	$(RUN) ruff format
 
 docs: modules $(MEGATRON) ## Regenerate docs/reference, and the output that the manual shows.
@@ -130,6 +142,11 @@ $(ENVIRONMENT): requirements-dev.txt
 	@scripts/install-packages $(PYTHON_PACKAGES)
 	scripts/make-environment $(PYTHON) .venv
 	@touch $@
+
+# It must be compiled for WebAssembly. Where apt cannot give its source, CMake downloads a release.
+build-web/yaml-cpp:
+	@mkdir -p build-web
+	@! command -v apt-get >/dev/null || scripts/fetch-debian-source yaml-cpp $@ || true
 
 .venv/megatron/%: scripts/install-megatron | $(ENVIRONMENT)
 	scripts/install-megatron $(BIN)/python $@

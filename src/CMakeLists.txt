@@ -25,11 +25,25 @@ if(MESHWRIGHT_PLANNING)
   meshwright_embed_presets(ranges)
   meshwright_embed_text(meshwright/report/report.css)
   meshwright_embed_text(meshwright/report/report.js)
-  meshwright_library(planning cluster model parallel engine workload placement predict search
-    shell frameworks calibrate repair tasks report commands)
+  set(searching parallel engine workload placement predict search)
+  set(others cluster model shell frameworks calibrate repair tasks report commands)
+  if(EMSCRIPTEN)
+    meshwright_library(planning ${others})
+    # Nearly all the time goes here, so only this part is compiled for speed.
+    meshwright_library(searching ${searching})
+    target_compile_options(meshwright_searching PRIVATE -O2)
+    target_include_directories(meshwright_searching PRIVATE "${PROJECT_BINARY_DIR}/generated")
+    target_link_libraries(meshwright_planning PUBLIC meshwright_searching)
+    # web/backends stands in for these.
+    set_source_files_properties(meshwright/base/process.cpp meshwright/model/hub.cpp
+      PROPERTIES HEADER_FILE_ONLY ON)
+  else()
+    meshwright_library(planning ${searching} ${others})
+    target_link_libraries(meshwright_planning PUBLIC Threads::Threads)
+  endif()
   target_include_directories(meshwright_planning PRIVATE "${PROJECT_BINARY_DIR}/generated")
   meshwright_link_yaml(meshwright_planning)
-  target_link_libraries(meshwright_planning PUBLIC meshwright_base Threads::Threads)
+  target_link_libraries(meshwright_planning PUBLIC meshwright_base)
 endif()
 
 if(MESHWRIGHT_RUNNING)

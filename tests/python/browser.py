@@ -20,9 +20,20 @@ FLAGS = [
     "--disable-dev-shm-usage",
     "--disable-background-networking",
     "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--hide-scrollbars",
 ]
+SHOWN = "[...document.querySelectorAll({!r})].filter(e => e.getClientRects().length)"
+# Whatever leaves its card, or the screen, and is not inside a box that scrolls.
+CUT_OFF = (
+    SHOWN.format("main :not(.scroll *, pre *)")
+    + """.filter(e => {
+  const box = e.getBoundingClientRect();
+  const room = (e.parentElement.closest('.card, .tile') ?? document.body).getBoundingClientRect();
+  const spills = !e.closest('.scroll, pre, svg') && e.scrollWidth > e.clientWidth + 1;
+  return box.left < room.left || box.right > room.right || spills;
+}).map(e => `${e.tagName} ${e.textContent.slice(0, 40)}`)"""
+)
 
 
 def find_chromium():
@@ -105,8 +116,11 @@ class Browser:
         return [event["params"] for event in self.events if event.get("method") in methods]
 
     def open(self, path):
+        self.open_address(path.as_uri())
+
+    def open_address(self, url):
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=url)
         while not self.seen("Page.loadEventFired"):
             self._receive()
 

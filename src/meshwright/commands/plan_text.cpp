@@ -11,8 +11,8 @@
 #include "meshwright/base/text.h"
 #include "meshwright/frameworks/profiles.h"
 #include "meshwright/parallel/pipelining.h"
-#include "meshwright/parallel/sharding.h"
 #include "meshwright/repair/changes.h"
+#include "meshwright/report/sharding_summary.h"
 #include "meshwright/report/training_summary.h"
 #include "meshwright/tasks/describe.h"
 
@@ -21,27 +21,6 @@ namespace {
 
 std::string one_decimal(double value) {
   return fmt::format("{:.1f}", value);
-}
-
-/// In the terms of the software that does it.
-std::string describe_sharding(const Job& job, const Strategy& strategy) {
-  const DpSharding level = strategy.sharding();
-  if (level == DpSharding::none) return "none";
-  const bool is_partial = strategy.shard_size() != strategy.dp * strategy.cp;
-  const std::string size = is_partial ? fmt::format(" {}", strategy.shard_size()) : "";
-  if (level != DpSharding::parameters ||
-      sharder_of(job, strategy, profile_of(job)) == Sharder::deepspeed) {
-    return fmt::format("ZeRO-{}{}", static_cast<int>(level), size);
-  }
-  return (is_partial ? "HSDP" : "FSDP") + size + (strategy.reshard_after_forward ? "" : " kept");
-}
-
-/// A distributed optimizer alone goes without saying.
-bool shows_sharding(const Job& job, const std::vector<Plan>& plans) {
-  return std::ranges::any_of(plans, [&](const Plan& plan) {
-    return plan.strategy.sharding() >= DpSharding::gradients || plan.strategy.dp_shard_size > 0 ||
-           sharder_of(job, plan.strategy, profile_of(job)) != Sharder::none;
-  });
 }
 
 void print_launch_script(Terminal& terminal, const Job& job, const Plan& plan) {
@@ -132,13 +111,15 @@ void print_plans(Terminal& terminal, const Setting& setting, const std::vector<P
   TableRow header = {"", "TP", "CP", "PP", "VPP"};
   if (setting.model.experts) header.insert(header.end(), {"EP", "ETP"});
   header.insert(header.end(), {"DP", "MBS", "step", "tok/s/dev", "MFU", "GiB", "recompute"});
-  const bool has_sharding = shows_sharding(setting.job, plans);
+  const bool has_sharding = std::ranges::any_of(plans, [&](const Plan& plan) {
+    return report::is_sharding_notable(setting.job, plan.strategy);
+  });
   if (has_sharding) header.insert(header.end() - 1, "sharding");
   std::vector<TableRow> rows = {header};
   for (size_t index = 0; index < plans.size(); ++index) {
     TableRow row = plan_row(setting, plans[index], labels[index]);
     if (has_sharding)
-      row.insert(row.end() - 1, describe_sharding(setting.job, plans[index].strategy));
+      row.insert(row.end() - 1, report::describe_sharding(setting.job, plans[index].strategy));
     append_wrapped(std::move(row), rows);
   }
   terminal.table(rows, "l" + std::string(header.size() - 2, 'r') + "l");

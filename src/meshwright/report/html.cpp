@@ -3,11 +3,21 @@
 #include "meshwright/base/text.h"
 
 namespace meshwright::report {
+namespace {
+
+Html code_box(std::string_view title, std::string_view text, const Html& buttons) {
+  return html(R"(<div class="code"><div><span>{}</span>{}<button class="copy">Copy</button></div>)"
+              R"(<pre tabindex="0">{}</pre></div>)",
+              title, buttons, text);
+}
+
+}  // namespace
 
 std::string escape(std::string_view text) {
   std::string safe;
   for (const char letter : text) {
-    const bool is_control = static_cast<unsigned char>(letter) < ' ' && letter != '\n';
+    const bool is_control =
+        static_cast<unsigned char>(letter) < ' ' && letter != '\n' && letter != '\t';
     if (is_control) {
       safe += "\uFFFD";
     } else if (std::string_view("&<>\"'").find(letter) != std::string_view::npos) {
@@ -47,9 +57,12 @@ Html bullet_list(const std::vector<std::string>& items) {
 }
 
 Html code_block(std::string_view title, const std::vector<std::string>& lines) {
-  return html(R"(<div class="code"><div><span>{}</span><button class="copy">Copy</button></div>)"
-              R"(<pre tabindex="0">{}</pre></div>)",
-              title, join(lines, "\n"));
+  return code_box(title, join(lines, "\n"), {});
+}
+
+Html file_block(std::string_view name, std::string_view text) {
+  return code_box(name, trim(text),
+                  html(R"(<button class="save" value="{}">Download</button>)", name));
 }
 
 Html legend_entry(std::string_view colour, std::string_view label, std::string_view value) {

@@ -65,6 +65,8 @@ Html prose(std::string_view text);
 Html bullet_list(const std::vector<std::string>& items);
 /// Lines for a shell, with a button that copies them.
 Html code_block(std::string_view title, const std::vector<std::string>& lines);
+/// The same for the text of a file, with a button that saves it too.
+Html file_block(std::string_view name, std::string_view text);
 /// An entry of a legend, in the colour of a CSS class.
 Html legend_entry(std::string_view colour, std::string_view label, std::string_view value = "");
 

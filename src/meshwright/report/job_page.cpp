@@ -13,6 +13,7 @@
 #include "meshwright/repair/changes.h"
 #include "meshwright/report/node_card.h"
 #include "meshwright/report/plan_summary.h"
+#include "meshwright/report/sharding_summary.h"
 #include "meshwright/report/training_summary.h"
 
 namespace meshwright::report {
@@ -47,18 +48,28 @@ Html job_tiles(const Alternative& alternative) {
               /*alarming=*/!prediction.fits);
 }
 
+Html length_tile(const Training& run) {
+  const bool in_hours = run.days < 1;
+  const auto number = [&](double days) { return format_days(in_hours ? 24 * days : days); };
+  const std::vector<double>& range = run.days_range;
+  return tile(
+      format_quantity(static_cast<double>(run.tokens)) + " tokens take",
+      number(run.days) + (in_hours ? " hours" : " days"),
+      range.empty() ? "" : "likely " + number(range.front()) + " to " + number(range.back()));
+}
+
 Html training_tiles(const Plan& plan) {
   if (!plan.training) return {};
   const Training& run = *plan.training;
-  const std::string range = format_days_range(run);
-  return html(R"(<div class="tiles">{}{}{}{}</div>)",
-              tile("Days for " + format_quantity(static_cast<double>(run.tokens)) + " tokens",
-                   format_days(run.days), range.empty() ? "" : "likely " + range),
-              tile("Device hours", format_amount(run.device_hours),
-                   run.cost ? "at a cost of " + format_amount(*run.cost) : ""),
+  const std::string hours = format_amount(run.device_hours);
+  const bool saves = run.checkpoint_interval_steps < run.steps;
+  return html(R"(<div class="tiles">{}{}{}{}</div>)", length_tile(run),
+              run.cost ? tile("Cost", format_amount(*run.cost), "for " + hours + " device hours")
+                       : tile("Device hours", hours, ""),
               tile("Goodput", fmt::format("{:.1f}%", 100 * run.goodput),
                    fmt::format("{:.1f} failures expected", run.failures)),
-              tile("Steps between saves", with_commas(run.checkpoint_interval_steps),
+              tile(saves ? "Steps between saves" : "Steps, with one save at the end",
+                   with_commas(run.checkpoint_interval_steps),
                    "a save takes " + format_seconds(run.checkpoint_seconds)));
 }
 
@@ -68,6 +79,8 @@ Html strategy_chips(const Alternative& alternative) {
   const auto add = [&chips](std::string_view name, const auto& value) {
     chips += html("<li>{} <b>{}</b></li>", name, value);
   };
+  const Job& job = alternative.setting.job;
+  if (alternative.trains()) add("Framework", name_of(job.framework));
   add("TP", strategy.tp);
   add("CP", strategy.cp);
   add("PP", strategy.pp);
@@ -82,6 +95,7 @@ Html strategy_chips(const Alternative& alternative) {
   }
   add("DP", strategy.dp);
   if (alternative.trains()) {
+    if (is_sharding_notable(job, strategy)) add("Sharding", describe_sharding(job, strategy));
     add("Micro-batch", strategy.micro_batch);
     add("Recompute", describe_recompute(strategy));
   }
@@ -133,7 +147,7 @@ Html launch_card(const Alternative& alternative) {
   Html body =
       exports.empty() || has_launch_script(plan) ? Html() : code_block("Environment", exports);
   std::vector<std::string> notes = plan.launch_notes;
-  for (const auto& [name, text] : plan.files) body += code_block(name, {std::string(trim(text))});
+  for (const auto& [name, text] : plan.files) body += file_block(name, text);
   if (const Profile& profile = profile_of(setting.job); !profile.how_to_run.empty()) {
     notes.push_back(profile.how_to_run);
   } else if (!plan.megatron_args.empty()) {
@@ -166,10 +180,11 @@ std::string job_document(JobPage page) {
     const Alternative& one = page.alternatives[index];
     const Html shown = shown_for(plan_key(index), index == 0);
     const Html note = one.note.empty() ? Html() : html(R"(<p class="note">{}</p>)", one.note);
-    headlines += html(R"(<div class="view"{}>{}<div class="tiles">{}</div>{}</div>)", shown, note,
-                      job_tiles(one), training_tiles(one.plan) + strategy_chips(one));
+    headlines += html(R"(<div class="view"{}>{}<div class="tiles">{}</div>{}</div>)", shown,
+                      note + training_tiles(one.plan), job_tiles(one), strategy_chips(one));
+    const bool has_pipeline = one.trains() && one.plan.strategy.pp > 1;
     details += html(R"(<div class="view"{}>{}{}{}{}{}{}</div>)", shown, time_card(one),
-                    memory_card(one), one.trains() ? timeline_card(one) : Html(), one.more,
+                    memory_card(one), has_pipeline ? timeline_card(one) : Html(), one.more,
                     first_node_card(one, index), launch_card(one));
   }
   Html body = problem_card(page.problems);

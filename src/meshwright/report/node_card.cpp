@@ -70,15 +70,23 @@ Html group_table(const std::vector<ShownGroup>& shown, const std::vector<Arrange
       header, rows);
 }
 
-/// A picture of such a node is the same star for every job.
-bool is_one_switch(const Topology& node) {
-  const int links = node.via_switch[0].back();
+bool links_every_pair_by(const Topology& node, int links) {
   for (int a = 0; a < node.size(); ++a) {
     for (int b = 0; b < a; ++b) {
-      if (links == 0 || node.links(a, b) != links) return false;
+      if (node.links(a, b) != links) return false;
     }
   }
   return true;
+}
+
+/// What stands in place of a picture that would be the same for every job; else empty.
+std::string words_for_picture(const Topology& node, bool compares_orders) {
+  const int to_switch = node.via_switch[0].back();
+  if (to_switch > 0 && links_every_pair_by(node, to_switch))
+    return "One switch joins all devices alike, so their order does not matter.";
+  if (!compares_orders && links_every_pair_by(node, 0))
+    return "The devices have no direct links, so all traffic between them crosses PCIe.";
+  return "";
 }
 
 }  // namespace
@@ -87,7 +95,8 @@ Html node_card(const Topology& node, int first_rank, const std::vector<Arrangeme
                std::string_view topic, std::string_view remark) {
   const NodePicture picture(node);
   const std::vector<ShownGroup> shown = groups_to_show(arrangements.front().groups, topic);
-  const bool is_drawn = !is_one_switch(node);
+  const std::string in_words = words_for_picture(node, arrangements.size() > 1);
+  const bool is_drawn = in_words.empty();
   Html figures;
   for (const Arrangement& arrangement : arrangements) {
     if (!is_drawn) break;
@@ -102,12 +111,12 @@ Html node_card(const Topology& node, int first_rank, const std::vector<Arrangeme
   }
   const Html table = shown.empty() ? html("<p>No group has two ranks on one node.</p>")
                                    : group_table(shown, arrangements, topic);
-  return card("Groups on the node's links",
-              is_drawn ? picture.key() + " Pick a kind of group, or a row for one group."
-                       : "One switch joins all devices alike, so their order does not matter.",
-              html(R"({}<div class="arrangements">{}{}</div><p class="caption">{}</p>)",
-                   kind_tabs(shown, topic), figures, table, remark),
-              /*wide=*/true);
+  return card(
+      "Groups on the node's links",
+      is_drawn ? picture.key() + " Pick a kind of group, or a row for one group." : in_words,
+      html(R"({}<div class="arrangements">{}{}</div><p class="caption">{}</p>)",
+           kind_tabs(shown, topic), figures, table, remark),
+      /*wide=*/true);
 }
 
 }  // namespace meshwright::report

@@ -4,11 +4,12 @@
 #include "meshwright/report/axes.h"
 #include "meshwright/report/plan_cards.h"
 #include "meshwright/report/plan_summary.h"
+#include "meshwright/report/sharding_summary.h"
 
 namespace meshwright::report {
 namespace {
 
-Html ranking_row(const Alternative& alternative, size_t index) {
+Html ranking_row(const Alternative& alternative, size_t index, bool has_sharding) {
   const Strategy& strategy = alternative.plan.strategy;
   const Prediction& prediction = alternative.plan.prediction;
   const bool experts = alternative.setting.model.experts.has_value();
@@ -16,12 +17,12 @@ Html ranking_row(const Alternative& alternative, size_t index) {
       alternative.note.empty()
           ? Html()
           : html(
-                R"(<tr class="remark"><td></td><td class="words" colspan="11"><small>{}</small></td></tr>)",
+                R"(<tr class="remark"><td></td><td class="words" colspan="12"><small>{}</small></td></tr>)",
                 alternative.note);
   return html(
       R"(<tbody{}><tr><td><button class="dot{}">{}</button></td><td><b>{}</b></td><td>{:.1f}</td>)"
       R"(<td>{:.1f}%</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td>{}<td>{}</td><td>{}</td>)"
-      R"(<td class="words">{}</td></tr>{}</tbody>)",
+      R"({}<td class="words">{}</td></tr>{}</tbody>)",
       picks(plan_key(index), index == 0), prediction.fits ? "" : " over", alternative.label,
       format_seconds(prediction.step_seconds), alternative.needed_gib(), 100 * prediction.mfu,
       strategy.tp, strategy.cp, strategy.pp,
@@ -29,6 +30,8 @@ Html ranking_row(const Alternative& alternative, size_t index) {
           ? fmt::to_string(strategy.vpp)
           : fmt::format("{} {}", name_of(strategy.schedule), strategy.vpp),
       experts ? html("<td>{}</td>", strategy.ep) : Html(), strategy.dp, strategy.micro_batch,
+      has_sharding ? html("<td>{}</td>", describe_sharding(alternative.setting.job, strategy))
+                   : Html(),
       describe_recompute(strategy), note);
 }
 
@@ -74,14 +77,18 @@ Html time_against_memory(const std::vector<Alternative>& alternatives) {
 
 Html ranking_card(const std::vector<Alternative>& alternatives, std::string_view title,
                   const std::string& remark) {
+  const bool has_sharding = std::ranges::any_of(alternatives, [](const Alternative& one) {
+    return is_sharding_notable(one.setting.job, one.plan.strategy);
+  });
   Html rows;
   for (size_t index = 0; index < alternatives.size(); ++index)
-    rows += ranking_row(alternatives[index], index);
+    rows += ranking_row(alternatives[index], index, has_sharding);
   const Html table = html(
       R"(<div class="scroll"><table><thead><tr><th></th><th>Step</th><th>GiB</th><th>MFU</th><th>TP</th>)"
       R"(<th>CP</th><th>PP</th><th>VPP</th>{}<th>DP</th><th title="micro-batch size">MBS</th>)"
-      R"(<th class="words">Recompute</th></tr></thead>{}</table></div>)",
-      alternatives.front().setting.model.experts ? html("<th>EP</th>") : Html(), rows);
+      R"({}<th class="words">Recompute</th></tr></thead>{}</table></div>)",
+      alternatives.front().setting.model.experts ? html("<th>EP</th>") : Html(),
+      has_sharding ? html("<th>Sharding</th>") : Html(), rows);
   return card(title, "Pick a row or a dot, and the whole page shows it. " + remark,
               html(R"(<div class="ranking">{}{}</div>)", table, time_against_memory(alternatives)),
               /*wide=*/true);

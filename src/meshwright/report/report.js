@@ -28,7 +28,13 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-document.addEventListener("click", ({ target }) => {
+function saveFile(name, text) {
+  const href = URL.createObjectURL(new Blob([text], {type: "application/octet-stream"}));
+  Object.assign(document.createElement("a"), {href, download: name}).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+document.addEventListener("click", ({target}) => {
   const picker = target.closest("[data-pick]");
   if (picker) {
     // A second click on a part goes back to the whole.
@@ -36,5 +42,7 @@ document.addEventListener("click", ({ target }) => {
     pick(picker.getAttribute("aria-current") === "true" ? key.split(".")[0] : key);
   } else if (target.matches(".copy")) {
     copy(target);
+  } else if (target.matches(".save")) {
+    saveFile(target.value, target.closest(".code").querySelector("pre").textContent + "\n");
   }
 });

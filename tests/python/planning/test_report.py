@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import meshwright
-from browser import Browser, find_chromium
+from browser import CUT_OFF, SHOWN, Browser, find_chromium
 
 ROOT = Path(__file__).resolve().parents[3]
 HOSTILE = "</script><b id=x>\"'&amp;{0}<!--" + "w" * 80
@@ -25,6 +25,8 @@ LAUNCH = (
     "--use-distributed-optimizer --tensor-model-parallel-size {}"
 )
 CHECK = ["check", "-", "--model", "llama-3.1-8b", "--device", "h100-sxm", "--nodes", 1]
+LORA = ["qwen3-32b", "--device", "l40s", "--devices", 2, "--framework", "transformers"]
+LORA += ["--seq-length", "2k", "--global-batch-size", 16, "--lora-rank", 16]
 DECODE = ["--device", "h100-sxm", "--nodes", 1, "--phase", "decode", "--cached-tokens", "8k"]
 
 # A page's name, then its command, standard input and verdict.
@@ -35,6 +37,7 @@ PAGES = {
         None,
         "Fits",
     ),
+    "a whole run": (["plan", *LORA, "--tokens", "20m", "--price-per-device-hour", 2], None, "Fits"),
     "no plan": (["plan", "llama-3.1-405b", *SMALL, "--tp", 8], None, "No plan"),
     "too full": (CHECK, LAUNCH.format(1), "Does not fit"),
     "refused": (CHECK, LAUNCH.format(3), "Would be refused"),
@@ -47,17 +50,6 @@ PAGES = {
     "order": (["order", "--ppu-num-per-node", 16, "--tp", 2, "--pp", 4], None, "Reordered"),
 }
 
-SHOWN = "[...document.querySelectorAll({!r})].filter(e => e.getClientRects().length)"
-# Whatever leaves its card, or the screen, and is not inside a box that scrolls.
-CUT_OFF = (
-    SHOWN.format("main :not(.scroll *, pre *)")
-    + """.filter(e => {
-  const box = e.getBoundingClientRect();
-  const room = (e.parentElement.closest('.card, .tile') ?? document.body).getBoundingClientRect();
-  const spills = !e.closest('.scroll, pre, svg') && e.scrollWidth > e.clientWidth + 1;
-  return box.left < room.left || box.right > room.right || spills;
-}).map(e => `${e.tagName} ${e.textContent.slice(0, 40)}`)"""
-)
 # The width of every character: a condensed font, a wide one, and one far wider than any for text.
 FONT_EMS = [0.45, 0.65, 1.0]
 
@@ -244,3 +236,15 @@ def test_warnings_stand_beside_the_verdict_and_a_switch_is_not_drawn(browser, co
         assert texts(browser, ".groups tbody tr")
     browser.set_screen(1280, "light")
     assert browser.evaluate("document.querySelector('header').offsetWidth") > 1000
+
+
+def test_a_run_leads_with_its_length_and_cost_and_names_its_sharding(browser, pages):
+    path, result = pages["a whole run"]
+    run = result["plans"][0]["training"]
+    browser.open(path)
+    assert texts(browser, ".tile strong")[:2] == [
+        f"{24 * run['days']:.1f} hours",
+        f"{run['cost']:.2f}",
+    ]
+    assert {"Framework transformers", "Sharding FSDP"} < set(texts(browser, ".chips li"))
+    assert texts(browser, "svg.node, .numbers") == []
