@@ -71,3 +71,14 @@ def test_cuda_graphs_explain_a_run_that_the_host_would_hold_back(data, command):
     captured, eager = json.loads(command("validate", "-", "--json", input=table).stdout)["runs"]
     assert captured["step_seconds"] == pytest.approx(row["step_seconds"], rel=0.25)
     assert eager["step_seconds"] > 1.5 * captured["step_seconds"]
+
+
+@pytest.mark.run_all
+def test_the_runs_as_given_are_no_worse_than_documented(data, tmp_path):
+    """Without the settings that data/published-runs.jsonl takes from the sources' scripts."""
+    older = map(json.loads, (data / "runs.jsonl").read_text().splitlines())
+    table = tmp_path / "runs.jsonl"
+    table.write_text("\n".join(json.dumps(with_trainer(row)) for row in older))
+    tables = [table, data / "runs_2026.jsonl"]
+    assert meshwright.validate(tables, leave_sources_out=True).summary.overall.mean_error <= 0.062
+    assert meshwright.validate(tables, leave_models_out=True).summary.overall.mean_error <= 0.053

@@ -37,6 +37,14 @@ bool is_calibrated_to(const Device& device, const std::string& trait) {
   return std::ranges::count(device.accuracy.calibrated_to, trait) > 0;
 }
 
+/// The spread for few sources is pooled over such devices, but some were much further off than
+/// others. Returns the factor that holds the usual share of this device's own errors.
+double own_error_factor(const Accuracy& accuracy, const Traits& unmeasured) {
+  if (std::ranges::count(unmeasured, Doubt::few_sources, &Trait::doubt) == 0) return 1;
+  const double laplace_reach = -std::log(1 - kRangeCoverage) * accuracy.mean_error;
+  return 1 + std::min(laplace_reach, accuracy.worst_error);
+}
+
 }  // namespace
 
 Likeness likeness_of(const Model& model, const Traits& traits, const TraitNames& calibrated_to) {
@@ -111,7 +119,11 @@ std::vector<double> training_range(const WorkContext& context, const Prediction&
   const double seconds = prediction.step_seconds;
   const double spread = widths.spread(weigh_doubts(context.model, prediction, unmeasured));
   const std::vector<std::string>& timed = device.accuracy.calibrated_to;
-  if (timed.empty()) return widths.range(seconds, spread);
+  if (timed.empty()) {
+    const std::vector<double> pooled = widths.range(seconds, spread);
+    const double own = own_error_factor(device.accuracy, unmeasured);
+    return {std::min(pooled[0], seconds / own), std::max(pooled[1], seconds * own)};
+  }
 
   const Likeness like =
       likeness_of(context.model, traits_of(context), {timed.begin(), timed.end()});
@@ -146,8 +158,11 @@ std::string describe_range(const WorkContext& context) {
   Words lacking;
   for (const Trait& trait : unmeasured_traits(context)) {
     if (trait.doubt > Doubt::device) lacking.push_back(trait.name);
-    if (trait.doubt == Doubt::few_sources && accuracy.runs > 0)
-      reasons.push_back("only one source has measured " + device.name);
+    if (trait.doubt == Doubt::few_sources && accuracy.runs > 0) {
+      reasons.push_back(fmt::format(
+          "only one source has measured {} (its {} runs were off by {:.0f}% on average)",
+          device.name, accuracy.runs, 100 * accuracy.mean_error));
+    }
   }
   if (!lacking.empty()) reasons.push_back("no measured run has " + join(lacking, ", or "));
   if (!reasons.empty())

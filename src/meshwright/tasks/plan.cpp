@@ -11,7 +11,7 @@
 #include "meshwright/search/search.h"
 #include "meshwright/tasks/cluster_sizes.h"
 #include "meshwright/tasks/describe.h"
-#include "meshwright/tasks/faster_dispatcher.h"
+#include "meshwright/tasks/faster_options.h"
 #include "meshwright/tasks/shortfall.h"
 
 namespace meshwright {
@@ -27,6 +27,15 @@ std::vector<Rejection> list_rejections(const Branches& branches, const SearchRes
   std::erase_if(rejections, [](const Rejection& rejection) { return rejection.count == 0; });
   std::ranges::stable_sort(rejections, std::greater{}, &Rejection::count);
   return rejections;
+}
+
+void note_faster_options(const Setting& setting, const PlanRequest& request, Plan& best) {
+  if (!request.dispatcher) {
+    if (auto advice = suggest_dispatcher(setting, best))
+      best.launch_notes.push_back(std::move(*advice));
+  }
+  if (auto advice = suggest_whole_step_graph(setting, request.choices, best))
+    best.launch_notes.push_back(std::move(*advice));
 }
 
 /// A rack's 72 devices seldom divide a model or a batch, so a round share of each is tried too.
@@ -97,11 +106,7 @@ PlanResult plan(const Setting& given, const PlanRequest& request) {
   for (const Candidate& candidate : found.best) {
     result.plans.push_back(make_plan(setting, estimator, candidate.strategy, candidate.prediction));
   }
-  if (!result.plans.empty() && !request.dispatcher) {
-    Plan& best = result.plans.front();
-    if (auto advice = suggest_dispatcher(setting, best))
-      best.launch_notes.push_back(std::move(*advice));
-  }
+  if (!result.plans.empty()) note_faster_options(setting, request, result.plans.front());
   const Candidate& first = found.leanest ? *found.leanest : found.best.front();
   result.assumptions = list_assumptions(setting, estimator, first.strategy);
   if (const std::string room = describe_room(setting); !room.empty())

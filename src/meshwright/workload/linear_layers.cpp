@@ -1,7 +1,10 @@
+#include "meshwright/workload/linear_layers.h"
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
+#include "meshwright/model/blocks/experts.h"
 #include "meshwright/workload/layer_builder.h"
 
 namespace meshwright {
@@ -46,10 +49,11 @@ double training_speedup(const WorkContext& context, NumberFormat format) {
   return std::min(costs.fp8_training_efficiency * speedup, 1 / measured);
 }
 
-/// Whether the scales of a matrix fill the tiles of 128 in which the kernels read them.
-bool fills_scale_tiles(double inputs, double outputs) {
+/// Whether a matrix has block scales that do not fill the tiles of 128 in which kernels read them.
+bool has_ragged_scales(NumberFormat format, double inputs, double outputs) {
   constexpr double kScaleTile = 128;
-  return std::fmod(inputs, kScaleTile) == 0 && std::fmod(outputs, kScaleTile) == 0;
+  return has_block_scales(format) &&
+         (std::fmod(inputs, kScaleTile) != 0 || std::fmod(outputs, kScaleTile) != 0);
 }
 
 /// Of a linear layer's GEMMs in this trainer, against the plain kernels of their shapes.
@@ -60,7 +64,7 @@ double gemm_efficiency(const WorkContext& context, const Linear& linear, double 
   double efficiency = count > 1 ? costs.grouped_product_efficiency : 1;
   if (!context.profile.runtime.has_fused_kernels) efficiency *= costs.torch_gemm_efficiency;
   if (is_quantized(format)) efficiency *= training_speedup(context, format);
-  if (linear.experts > 0 && has_block_scales(format) && !fills_scale_tiles(inputs, outputs))
+  if (linear.experts > 0 && has_ragged_scales(format, inputs, outputs))
     efficiency *= costs.ragged_expert_efficiency;
   return efficiency;
 }
@@ -71,6 +75,13 @@ Operators stream_of(const WorkContext& context, const char* name, double bytes, 
 }
 
 }  // namespace
+
+bool has_ragged_experts(const WorkContext& context) {
+  if (!context.model.experts) return false;
+  const Linear down = blocks::Experts(context.model, {}).down(context.model);
+  const Weight shard = shard_of(context, down);
+  return has_ragged_scales(context.recipe().gemms(down.role), shard.columns, shard.rows);
+}
 
 LayerBuilder::Products LayerBuilder::products(const Linear& linear, double rows, double inputs,
                                               double outputs, double count) const {

@@ -236,3 +236,18 @@ def test_megatron_accepts_the_best_plan_for_deepseek_on_four_racks(answer):
     best = answer(job, "gb300", "plan")["plans"][0]
     assert "--fp8-recipe mxfp8" in " ".join(best["megatron_args"])
     require_accepted(best, 256, "gb300")
+
+
+def test_a_plan_says_what_a_whole_step_graph_would_gain(answer):
+    def first_plan(options=""):
+        job = f"gpt-oss-20b --ep 8 --tp 1 --cp 1 --pp 1 --dispatcher hybridep --top 1 {options}"
+        plan = answer(f"{job} --micro-batch-size 4", task="plan")["plans"][0]
+        notes = [note for note in plan["launch_notes"] if "full_iteration this plan" in note]
+        return plan["step_seconds"], notes
+
+    usual, [note] = first_plan()
+    captured, notes = first_plan("--cuda-graph-modules full_iteration")
+    promised = float(note.split("would take ")[1].split()[0])
+    assert captured <= 1.01 * promised < 0.97 * usual
+    assert "check for NaN and can drop tokens" in note
+    assert notes == first_plan("--no-cuda-graphs")[1] == []

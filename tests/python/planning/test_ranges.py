@@ -84,6 +84,31 @@ def test_a_calibration_narrows_the_range_most_for_the_job_that_it_timed(tmp_path
     assert width(simulate(device=fitted, swap_optimizer=True)) > width(simulate(device=fitted))
 
 
+def test_a_device_with_one_source_has_a_range_as_wide_as_its_own_errors():
+    result = simulate(device="gb300")
+    low, high = result.step_seconds_range
+    worst = json.loads((ROOT / "presets/devices/gb300.json").read_text())["accuracy"]["worst_error"]
+    assert result.step_seconds / low == pytest.approx(1 + worst)
+    assert high / result.step_seconds >= 1 + worst - 1e-9
+    assert "its 11 runs were off by 17% on average" in result.assumptions[0]
+    assert width(simulate(device="h200-sxm")) < 1.4  # Also one source, but with small errors.
+
+
+@pytest.mark.parametrize(
+    ("options", "change", "said"),
+    [
+        ({"model": "gpt-oss-20b", "ep": 8}, {"precision": "mxfp8"}, "no multiple of 128"),
+        ({"model": "qwen3-30b-a3b", "precision": "mxfp8", "ep": 4}, {"etp": 4}, "no multiple of"),
+        ({"framework": "torchtitan"}, {"cp": 2}, "runs of PyTorch's CP"),
+        ({"cp": 2}, {"framework": "torchtitan"}, "runs of PyTorch's CP"),
+    ],
+)
+def test_a_cost_that_rests_on_few_runs_is_named_where_it_matters(options, change, said):
+    options = {"device": "b200-sxm", "tp": 1} | options
+    assert said not in " ".join(simulate(**options).assumptions)
+    assert said in " ".join(simulate(**options | change).assumptions)
+
+
 def test_the_link_engine_moves_the_range_with_the_step():
     healthy, slowed = simulate(), simulate(slow_device=["0:2"])
     assert slowed.step_seconds > 1.3 * healthy.step_seconds

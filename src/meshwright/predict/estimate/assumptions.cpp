@@ -9,6 +9,8 @@
 #include "meshwright/parallel/lora_targets.h"
 #include "meshwright/parallel/pipelining.h"
 #include "meshwright/predict/step_range.h"
+#include "meshwright/workload/blocks/attention_speed.h"
+#include "meshwright/workload/linear_layers.h"
 #include "meshwright/workload/loss.h"
 #include "meshwright/workload/offload.h"
 #include "meshwright/workload/sharding.h"
@@ -103,6 +105,28 @@ void describe_model(const WorkContext& context, Sentences& said) {
     said.push_back(fmt::format("{} MTP layer{} trained too (--mtp-num-layers).",
                                context.model.mtp_layers,
                                context.model.mtp_layers == 1 ? " is" : "s are"));
+  }
+}
+
+/// Large costs that are fitted to few runs, and whose cause is not certain.
+void describe_thin_evidence(const WorkContext& context, Sentences& said) {
+  const SoftwareCosts& costs = context.profile.costs;
+  if (has_ragged_experts(context)) {
+    said.push_back(fmt::format(
+        "A side of each rank's expert matrices is no multiple of 128, so with block scales their "
+        "GEMMs are taken to run at {:.0f}% of the usual speed. That is fitted to only two models, "
+        "in MXFP8: time a few steps before you choose a precision or expert TP by it.",
+        100 * costs.ragged_expert_efficiency));
+  }
+  if (passes_keys_in_pytorch(context)) {
+    said.push_back(fmt::format(
+        "In the only measured runs of PyTorch's CP, with FlashAttention-2, attention to other "
+        "ranks' keys ran at {:.0f}% of the local speed, for a reason that is not known. {}",
+        100 * costs.torch_cp_efficiency,
+        context.profile.runtime.attention_kernel == AttentionKernel::tuned
+            ? "This trainer calls a newer kernel, so that is not counted, and the step may be "
+              "slower."
+            : "The same is assumed here."));
   }
 }
 
@@ -203,6 +227,7 @@ std::vector<std::string> list_assumptions(const WorkContext& context) {
   describe_hardware(context.cluster, said);
   describe_software(context, said);
   describe_model(context, said);
+  describe_thin_evidence(context, said);
   describe_schedule(context, said);
   describe_sharding(context, said);
   describe_fine_tuning(context, said);

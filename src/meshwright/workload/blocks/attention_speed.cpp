@@ -33,15 +33,19 @@ double attention_kernel_efficiency(const WorkContext& context, const HeadShape& 
 /// PyTorch's own context parallelism calls its kernel for one rank's keys at a time, however they
 /// travel, and merges the results in plain operators.
 double context_parallel_efficiency(const WorkContext& context) {
-  const Runtime& runtime = context.profile.runtime;
-  if (runtime.has_fused_kernels || runtime.attention_kernel == AttentionKernel::tuned ||
-      context.strategy.cp_comm_type == CpCommType::a2a)
+  if (!passes_keys_in_pytorch(context) ||
+      context.profile.runtime.attention_kernel == AttentionKernel::tuned)
     return 1;
   const double local = 1.0 / context.strategy.cp;
   return 1 / (local + (1 - local) / context.profile.costs.torch_cp_efficiency);
 }
 
 }  // namespace
+
+bool passes_keys_in_pytorch(const WorkContext& context) {
+  return context.strategy.cp > 1 && !context.profile.runtime.has_fused_kernels &&
+         context.strategy.cp_comm_type != CpCommType::a2a;
+}
 
 double mean_keys(double seq_length, double window) {
   if (window <= 0 || window >= seq_length) return (seq_length + 1) / 2;

@@ -25,6 +25,9 @@ double mean_keys(double seq_length, double window);
 /// are fitted to. `depth` is the size of a key and of a value together.
 double attention_shape_speed(const Device& device, double depth, double seq_length, double window);
 
+/// Whether PyTorch's own context parallelism brings other ranks' keys.
+bool passes_keys_in_pytorch(const WorkContext& context);
+
 /// The speed of the trainer's kernel, against the one that the device's rate was measured with.
 double trainer_attention_speed(const WorkContext& context, const HeadShape& shape);
 
