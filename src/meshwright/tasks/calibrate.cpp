@@ -147,6 +147,16 @@ void fit_figures(const FitStage& stage, CalibrateResult& result) {
   }
 }
 
+/// The fit weighs large errors more than their mean does, so the mean can rise.
+void warn_if_worse(const CalibrationErrors& errors, CalibrateResult& result) {
+  constexpr double kLeastShownRise = 0.001;
+  if (errors.after.mean_error < errors.before.mean_error + kLeastShownRise) return;
+  result.warnings.push_back(fmt::format(
+      "the fit raised the mean error of the {} from {:.1f}% to {:.1f}%; keep the "
+      "device as it was, or measure more rows",
+      errors.after.name, 100 * errors.before.mean_error, 100 * errors.after.mean_error));
+}
+
 void fit_stage(const FitStage& stage, CalibrateResult& result) {
   const std::vector<double> before = stage.errors(result.device);
   if (before.empty()) return;
@@ -156,6 +166,7 @@ void fit_stage(const FitStage& stage, CalibrateResult& result) {
   require_plausible({stage.name, stage.evidence, before, after}, result.device.name,
                     result.warnings);
   result.errors.push_back({summarize_logs(stage.name, before), summarize_logs(stage.name, after)});
+  warn_if_worse(result.errors.back(), result);
 }
 
 void require_possible(const Device& device, const MeasurementSet& measurements) {

@@ -185,3 +185,15 @@ def test_a_racks_hosts_reduce_over_their_links_and_not_the_network(command, tmp_
 def test_the_command_prints_its_warnings(command):
     row = json.dumps(ROW | {"step_seconds": simulate("h100-sxm", tp=4, pp=1).step_seconds})
     assert "warning: no device file was written" in command("calibrate", "-", input=row).stderr
+
+
+def test_a_fit_that_raises_the_mean_error_says_so(tmp_path):
+    table = tmp_path / "runs.jsonl"
+    table.write_text(json.dumps(ROW))
+    seconds = meshwright.validate([table]).runs[0].step_seconds
+    rows = [ROW | {"step_seconds": seconds * slowdown} for slowdown in (1, 1, 1.03)]
+    table.write_text("\n".join(map(json.dumps, rows)))
+
+    result = meshwright.calibrate([table], output=tmp_path / "device.json")
+    assert result.errors[0].after.mean_error > result.errors[0].before.mean_error
+    assert any("the fit raised the mean error" in warning for warning in result.warnings)
