@@ -13,6 +13,7 @@ ENDLESS |= {"exhaustive": "true"}
 
 
 def test_nothing_but_the_pages_own_files_is_requested(page, server, site):
+    page.browser.call("Network.clearBrowserCache")
     server.asked.clear()
     page.open(link_to("plan", QUICK))
     page.fill({"model": "someone/their-model"})
@@ -50,13 +51,14 @@ def workers(page):
 
 
 def test_the_form_works_during_a_search_and_a_new_question_ends_it(page):
+    earlier = workers(page)  # Those of pages that the browser keeps for its back button.
     page.open(link_to("plan", ENDLESS), wait=False)
     page.browser.evaluate("new Promise(done => setTimeout(done, 1000))")
     page.click("#more summary")
     page.type("#filter", "exhaustive")
     assert page.texts("#others label") == ["--exhaustive"]
     assert page.texts("#status") == ["Searching…"]
-    assert workers(page)
+    assert workers(page) - earlier
 
     page.click("#stop")
     assert page.texts("#status") == ["Stopped."]
@@ -65,7 +67,8 @@ def test_the_form_works_during_a_search_and_a_new_question_ends_it(page):
     page.fill({"exhaustive": "", "model": "llama-3.1-8b", "nodes": "2", "global-batch-size": "64"})
     assert page.verdict() == "Fits"
     assert page.texts("#report h1") == ["llama-3.1-8b on 16 x h100-sxm (2 nodes)"]
-    while workers(page):  # One that was left searching would hold this until the test's timeout.
+    # One that was left searching would hold this until the test's timeout.
+    while workers(page) - earlier:
         page.browser.evaluate("new Promise(done => setTimeout(done, 100))")
 
 
