@@ -1,6 +1,7 @@
 """Files that are dropped on the page."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,62 @@ def test_a_config_and_a_device_file_each_find_their_field(planning, tmp_path):
     assert planning.texts("#report h1") == ["model on 8 x ours (1 node)"]
     planning.click(".file-row button")
     assert "needs --device" in planning.notice()
+
+
+def test_the_rest_of_a_models_folder_is_left_aside(planning, tmp_path):
+    files = {"README.md": "# A model", "config.json": CONFIG, "tokenizer_config.json": "{}"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    planning.drop(*(tmp_path / name for name in files))
+    assert planning.value("model") == "config.json"
+    assert planning.verdict() == "Fits"
+
+
+def test_a_script_is_checked_whatever_is_dropped_with_it(planning, tmp_path):
+    (tmp_path / "zero.json").write_text('{"zero_optimization": {"stage": 3}}')
+    planning.drop(ROOT / "examples/pretrain.sh", tmp_path / "zero.json")
+    assert planning.verdict() == "Runs"
+
+
+def test_a_device_file_with_a_mistake_is_told_of_that_mistake(planning, native, tmp_path):
+    (tmp_path / "ours.json").write_text('{"name": "ours", "base": "h100-sxm", "memory_gb": 96}')
+    error = native("plan", "qwen3-0.6b", *words_of(JOB | {"device": "ours.json"}))["error"]
+    planning.drop(tmp_path / "ours.json")
+    assert planning.notice() == f"{error['message']} Fix: {error['fix']}"
+
+
+def test_a_topology_finds_its_field_but_a_log_that_holds_one_is_checked(planning, tmp_path):
+    table = "\tGPU0\tGPU1\nGPU0\t X \tNV4\nGPU1\tNV4\t X \n\n"
+    (tmp_path / "topo.txt").write_text(table)
+    planning.drop(tmp_path / "topo.txt")
+    assert planning.texts("#report h1") == ["qwen3-0.6b on 2 x h100-sxm (1 node)"]
+    (tmp_path / "log.txt").write_text(table + (ROOT / "tests/launches/log.txt").read_text())
+    planning.drop(tmp_path / "log.txt")
+    assert planning.texts("#commands [aria-current=true]") == ["Check"]
+
+
+@pytest.mark.parametrize(
+    "name", ["9.41\u202fAM\u00a0copy.json", " mine.json", "--output=mine.json"]
+)
+def test_an_odd_name_is_a_files_name_in_the_page_and_in_its_command(
+    planning, native, tmp_path, name
+):
+    (tmp_path / name).write_text(CONFIG)
+    planning.drop(tmp_path / name)
+    shown = shlex.split(planning.texts("#command-line pre")[0].replace("\\\n", ""))
+    assert_same(planning.result(), native(*shown[1:]))
+
+
+def test_a_plan_file_gives_way_to_the_next_question(planning, tmp_path):
+    (tmp_path / "plan.json").write_text(planning.download("Plan file")[1])
+    (tmp_path / "mine.json").write_text(CONFIG)
+    planning.drop(tmp_path / "plan.json")
+    planning.drop(tmp_path / "mine.json")
+    assert planning.verdict(), planning.notice()
+    planning.drop(tmp_path / "plan.json")
+    planning.click("#commands button", "Plan")
+    planning.click("#commands button", "Simulate")
+    assert planning.verdict(), planning.notice()
 
 
 def test_a_file_that_a_yaml_names_can_be_put_at_its_path(page, native, tmp_path):

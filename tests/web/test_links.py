@@ -72,6 +72,23 @@ def test_a_link_pasted_into_an_open_page_is_followed(page):
     assert page.texts("#commands [aria-current=true]") == ["Simulate"]
 
 
+def test_a_pasted_link_leaves_no_field_naming_a_file_that_is_gone(page):
+    page.open(WHOLE)
+    page.drop(ROOT / "examples/pretrain.sh")
+    page.browser.evaluate(f"location.hash = '{WHOLE}'")
+    page.wait_for(page.find("#report h1", "gpt2"))
+    page.click("#commands button", "Check")
+    assert "Paste a launch script" in page.notice()
+
+
+def test_the_answer_after_quick_edits_is_to_the_last(page):
+    page.open(WHOLE)
+    for nodes in ("8", "1", "4", "2"):
+        page.fill({"global-batch-size": "64", "nodes": nodes})
+        page.browser.evaluate("new Promise(done => setTimeout(done, 270))")  # A search has begun.
+    assert page.result()["cluster"]["nodes"] == 2
+
+
 @pytest.mark.parametrize("kind", BAD_LINKS)
 def test_a_bad_link_gets_a_message_and_the_page_still_works(page, kind):
     link, message = BAD_LINKS[kind]

@@ -28,9 +28,19 @@ Words words_of(const Option& option, const std::string& text) {
   return pairs;
 }
 
+/// What was typed or pasted is tidied, but the name of a file must stay as it is.
+std::string text_of(const Option& option, const std::string& given) {
+  std::error_code ignored;
+  if (option.type == OptionType::path && fs::is_regular_file(given, ignored)) return given;
+  return std::string(trim(in_plain_forms(given)));
+}
+
 Words shell_pieces(const Option& option, const Words& words) {
   Words quoted;
-  for (const std::string& word : words) quoted.push_back(shell_quote(word));
+  for (const std::string& word : words) {
+    const bool looks_like_option = option.type == OptionType::path && word.starts_with('-');
+    quoted.push_back(shell_quote(looks_like_option ? "./" + word : word));
+  }
   if (option.is_positional) return quoted;
   if (option.type == OptionType::flag && words[0] == "true") return {option.spelling()};
   if (option.type == OptionType::flag && words[0] == "false") return {"--no-" + option.name};
@@ -62,7 +72,7 @@ std::vector<GivenOption> read_fields(const JsonField& values, const Options& opt
   for (const Option& option : options.all()) {
     const std::optional<JsonField> value = values.find(option.name);
     if (!value || !has_field(option)) continue;
-    const std::string text(trim(in_plain_forms(value->text())));
+    const std::string text = text_of(option, value->text());
     if (text.empty()) continue;
     given.push_back(
         {option.name, option.name == "trace" ? Words{kTraceFile} : words_of(option, text)});

@@ -61,8 +61,9 @@ function questionReplaced() {
 }
 
 function takeStep({command, values: given}) {
-  switchTo(command);
+  state.command = command;
   for (const [name, text] of Object.entries(given)) setValue(name, text);
+  fillRequired();
   questionReplaced();
 }
 
@@ -71,7 +72,7 @@ async function takeDropped(files) {
   const question = {task: "place", command: state.command, script: values().get("file"), dropped};
   const reply = await ask(question, state.files);
   if (reply.error) throw new Problem(reply.error.message, reply.error.fix);
-  keepBeside(dropped, reply.values);
+  if (reply.command === "check") keepBeside(dropped, reply.values);
   takeStep(reply);
 }
 

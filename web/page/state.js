@@ -19,9 +19,16 @@ const values = () => (state.command === "check" ? state.check : state.job);
 const fieldsOf = (command) => [...state.forms[command].common, ...state.forms[command].others];
 const findField = (command, name) => fieldsOf(command).find((field) => field.name === name);
 
+// In any of the commands that share the values in sight, so that none is left with both.
+function rivalsOf(name) {
+  const sharesValues = (command) => (command === "check") === (state.command === "check");
+  const commands = Object.keys(state.forms).filter(sharesValues);
+  return commands.flatMap((command) => findField(command, name)?.rivals ?? []);
+}
+
 function setValue(name, text) {
   if (text === "") return values().delete(name);
-  for (const rival of findField(state.command, name)?.rivals ?? []) values().delete(rival);
+  for (const rival of rivalsOf(name)) values().delete(rival);
   values().set(name, text);
 }
 
@@ -84,8 +91,8 @@ function takeExample(example) {
 }
 
 // Fills what the command requires and the user has not said, so that it opens with an answer.
-function switchTo(command) {
-  state.command = command;
+function fillRequired() {
+  const {command} = state;
   if (command === "check") {
     if (state.job.has("device") && !values().has("device")) {
       setValue("device", state.job.get("device"));
@@ -120,10 +127,11 @@ function takeQuestion(question) {
     const option = unknown.slice(0, 80);
     throw new Problem(`the link sets --${option}, which this page does not have`, fix);
   }
+  // The other commands' fields must not be left naming files that are gone, or are now the link's.
+  [...state.files.keys()].forEach(removeFile);
   state.command = question.command;
   values().clear();
   for (const [name, text] of Object.entries(question.values)) values().set(name, text);
   state.files = new Map(question.files);
-  state.beside.clear();
   keepBeside([...state.files.keys()], question.values);
 }
