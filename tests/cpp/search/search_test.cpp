@@ -50,7 +50,7 @@ SmallJob random_job() {
   const double state_gib = 18.0 * static_cast<double>(count_parameters(small.model)) / kGiB;
   device.memory_gib =
       6 + state_gib / small.cluster.size() * *rc::gen::element(0.7, 1.2, 1.6, 2.5, 9.0);
-  if (*rc::gen::element(true, false, false)) small.choices.pp = small.cluster.devices_per_node();
+  if (*rc::gen::element(1, 0, 0) == 1) small.choices.pp = small.cluster.devices_per_node();
   return small;
 }
 
