@@ -92,7 +92,7 @@ def test_every_plan_has_its_run_and_a_file_keeps_it(tmp_path):
     assert result.fewer_nodes is None
     assert meshwright.load_plan(saved) == result.plans[0]
     assert meshwright.simulate(plan=saved, tokens="3t").training == result.plans[0].training
-    assert "Days for 3.00T tokens" in page.read_text()
+    assert "3.00T tokens take" in page.read_text()
     assert "training" not in simulate().to_dict()
 
 
