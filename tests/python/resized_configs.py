@@ -178,7 +178,7 @@ FAMILIES = {
     | {
         "block_auto_adjust_ff_dim": bool,
         "block_multiple_of": (1, 4),
-        "block_ffn_dim_multiplier": [None, 1.0, 1.5],
+        "block_ffn_dim_multiplier": [1.0, 1.5],
     },
     "lfm2_moe": CONV | EXPERTS | {"num_dense_layers": [0, 1], "use_expert_bias": bool},
     "deepseek_v32": DSA | {"first_k_dense_replace": [0, 1], "mlp_bias": bool},

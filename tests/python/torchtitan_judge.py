@@ -12,9 +12,10 @@ import subprocess
 import sys
 import traceback
 import types
-import typing
 from pathlib import Path
 from unittest import mock
+
+from typing_extensions import Protocol
 
 # What its data loaders and loggers import. They are configured here, and never built.
 ABSENT = ("grain", "datasets", "renderers", "tensorboard", "torchdata", "wandb", "PIL")
@@ -42,7 +43,7 @@ def judge(release, launches):
     return json.loads(finished.stdout.splitlines()[-1])
 
 
-class _Anything(type(typing.Protocol)):  # torchtitan's classes derive from these and a protocol.
+class _Anything(type(Protocol)):  # torchtitan's classes derive from these and a protocol.
     def __getattr__(cls, name):
         if name.startswith("_"):
             raise AttributeError(name)

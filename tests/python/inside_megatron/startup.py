@@ -202,6 +202,9 @@ def build_short_model(pre_process, post_process, vp_stage=None, **_):
     build = mixers.hybrid_model if config.is_hybrid_model else short_gpt_model
     stage = {"pre_process": pre_process, "post_process": post_process, "vp_stage": vp_stage}
     model = build(config, args, vocab_size, **stage)
+    if config.is_hybrid_model and not model.decoder.layers:
+        # Real ranks gather one another's parameter groups, so this one would still have Muon's.
+        model.stands_for_other_ranks = torch.nn.Linear(8, 8, bias=False, dtype=config.params_dtype)
     for module in model.modules():  # Routers are born on the host.
         if any(not weight.is_meta for weight in module.parameters(recurse=False)):
             module.to("meta")

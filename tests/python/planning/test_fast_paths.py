@@ -137,6 +137,11 @@ def test_two_levels_of_cp_beat_one_ring_across_hosts(answer):
         ("b200-sxm", f"{DENSE} --precision mxfp8 --seq-length 4112", "multiple of 32"),
         ("b200-sxm", "qwen3-30b-a3b --precision mxfp8 --devices 16 --etp 16", "32 must divide"),
         ("b200-sxm", f"{DENSE} --optimizer muon --optimizer-state-dtype bf16", "only Adam"),
+        (
+            "h100-sxm",
+            f"{DENSE} --precision fp8 --fp8-param-gather --optimizer muon --framework-version 0.17",
+            "cannot gather quantized weights under Muon",
+        ),
         ("b200-sxm", f"{DENSE} --cuda-graphs --recompute full", "exclude full recompute"),
         ("b200-sxm", f"{MOE} --cuda-graph-modules moe", "needs padded experts"),
         ("b200-sxm", f"{MOE} --cuda-graph-modules full_iteration", "fixed shapes"),

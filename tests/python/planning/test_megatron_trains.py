@@ -61,6 +61,7 @@ def losses(command, config, options, learning_rate=3e-3):
             pytest.param(config, options, id=options, marks=pytest.mark.run_all)
             for config, options in [
                 (DENSE, "--pp 2 --recompute full"),
+                (LATENT, "--pp 2 --layout E|ttmL --optimizer muon --use-distributed-optimizer"),
                 (DENSE, "--tp 2 --optimizer muon --recompute selective --recompute-modules mlp"),
                 (DENSE, "--dp 2 --no-fused-kernels --no-use-flash-attn --grad-reduce-in-bf16"),
                 (MOE, "--tp 2 --etp 2"),

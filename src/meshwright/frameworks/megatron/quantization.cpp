@@ -132,6 +132,11 @@ void add_precision_problems(const Job& job, const Profile& profile,
     problems.push_back({"with the optimizer on the host, --fp8-param-gather needs delayed scaling",
                         "use --precision fp8 --fp8-recipe delayed, or leave one of the two out"});
   }
+  // Its sharded Muon is an optimizer of its own, and not the distributed one that this needs.
+  if (job.optimizer == Optimizer::muon && has_quirk(profile, "dist_muon")) {
+    problems.push_back({profile.title + " cannot gather quantized weights under Muon",
+                        "leave out --fp8-param-gather, or use --framework-version 0.18 or later"});
+  }
   if (job.precision == Precision::nvfp4 && has_quirk(profile, "no --fp4-param-gather")) {
     problems.push_back({profile.title + " cannot gather weights in fp4",
                         "leave out the parameter gather, or use a later --framework-version"});
