@@ -55,7 +55,9 @@ LossBytes loss_bytes(const WorkContext& context) {
   const Runtime& runtime = context.profile.runtime;
   const double capped = !runtime.has_fused_kernels && caps_logits(context.model) ? 2 : 0;
   const double outputs = runtime.keeps_logits ? 2 : 0;
-  return {38, 14, 20, 4 + capped + outputs, 8, 6 - outputs};
+  // The backward pass of loss_parallel is built from plain operators, and holds one more copy.
+  const bool is_parallel = context.strategy.tp > 1 && !job.gather_logits;
+  return {38, 14, 20, 4 + capped + outputs, is_parallel ? 12.0 : 8.0, 6 - outputs};
 }
 
 }  // namespace

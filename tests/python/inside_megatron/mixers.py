@@ -103,14 +103,12 @@ def variant_layers(config, whole):
         )
     )
     block_spec = variants.get_transformer_block_with_experimental_attention_variant_spec
+    layer_specs = "get_transformer_layer_with_experimental_attention_variant_spec"
     for rank in range(config.pipeline_model_parallel_size):  # Megatron checks each stage's cut.
         chunks = config.virtual_pipeline_model_parallel_size
         for chunk in range(chunks) if chunks else [None]:
-            with mock.patch.object(
-                variants,
-                "get_transformer_layer_with_experimental_attention_variant_spec",
-                return_value=[None] * config.num_layers,
-            ):
+            none = [None] * config.num_layers  # Saves time, in the releases that have the function.
+            with mock.patch.object(variants, layer_specs, return_value=none, create=True):
                 block_spec(config, vp_stage=chunk, pp_rank=rank)
     return block_spec(whole, pp_rank=0)
 

@@ -186,7 +186,9 @@ def test_the_best_plans_of_large_models_are_accepted(tmp_path):
     launches = [launch_of(tmp_path / n, r.plans[0]) for n, r in zip(models, results, strict=True)]
     for result, theirs in zip(results, judge("0.4", launches), strict=True):
         assert_is_the_plan(result.plans[0], theirs)
-        assert theirs["parameters"] == result.model.parameters
+        # torchtitan holds the routers' balancing biases as buffers.
+        biases = 58 * 256 if result.model.name == "deepseek-v3" else 0
+        assert theirs["parameters"] + biases == result.model.parameters
         assert result.plans[0].model_gaps == []
 
 
