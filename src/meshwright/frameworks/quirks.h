@@ -31,6 +31,7 @@ inline constexpr auto kQuirks = std::to_array<std::string_view>({
     "no --yarn-beta-fast",
     // Features that it lacks.
     "no CP for linear attention",
+    "no DSA",  // Its parser takes the flags, but it cannot build the layers.
     "no DSA kernels",
     "no DeepSeek-V4",
     "no KDA",

@@ -191,6 +191,7 @@ def test_an_older_release_starts_its_own_flags(model, release):
         (KIMI, "0.20", "KDA layers"),
         (V4, "0.19", "compressed attention"),
         ("glm-5.2", "0.18", "indexers that layers share"),
+        ("deepseek-v3.2", "0.17", "the flags have dense attention"),
     ],
 )
 def test_a_release_without_a_block_still_predicts_and_says_so(model, version, gap):

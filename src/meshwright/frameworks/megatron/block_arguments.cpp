@@ -215,8 +215,10 @@ void miss_other_blocks(ModelArgs& args, const Model& model) {
   args.miss_if(
       all.find<blocks::CompressedAttention>() != nullptr && args.stack != Stack::compressed,
       "compressed attention (the flags have a sliding window alone)");
-  args.miss_if(all.find<blocks::IndexedAttention>() != nullptr,
-               "indexer (the flags have dense attention)");
+  args.miss_if(
+      all.find<blocks::IndexedAttention>() != nullptr ||
+          (all.find<blocks::SparseLatentAttention>() != nullptr && args.stack == Stack::plain),
+      "indexer (the flags have dense attention)");
   args.miss_if(all.find<blocks::MlpBesideExperts>() != nullptr,
                "norms around the MLP and the experts, and the experts' scales");
   args.miss_if(all.find<blocks::LayerEmbedding>() != nullptr, "per-layer embeddings");

@@ -37,7 +37,8 @@ Stack stack_of(const Architecture& architecture, const Profile& profile) {
                           [](const Layer& layer) { return layer.blocks.size() == 1; }))
     return Stack::hybrid;
   if (architecture.find<blocks::DeltaNet>() != nullptr) return Stack::delta_net;
-  if (architecture.find<blocks::SparseLatentAttention>() != nullptr) return Stack::sparse;
+  if (architecture.find<blocks::SparseLatentAttention>() != nullptr)
+    return has_quirk(profile, "no DSA") ? Stack::plain : Stack::sparse;
   if (architecture.find<blocks::CompressedAttention>() != nullptr &&
       !has_quirk(profile, "no DeepSeek-V4"))
     return Stack::compressed;
